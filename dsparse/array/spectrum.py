@@ -1,0 +1,121 @@
+"""The largest eigenpairs of ``A.H @ A``, which singular values and principal components rest on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from dsparse.array.conversion import row_node
+from dsparse.blocks import to_device
+from dsparse.expr import products
+
+Matrix = np.ndarray[Any, Any]
+
+_MAX_PASSES = 600
+_EXTRA_VECTORS = 6
+_BASIS_BLOCKS = 8
+
+
+def inexact(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which solvers work on such values."""
+    return np.promote_types(dtype, np.float32) if dtype.kind in "fc" else np.dtype(np.float64)
+
+
+def on_host(result: Any) -> Matrix:
+    return np.asarray(to_device(result.compute(), "cpu"))
+
+
+def is_narrow(a: Any) -> bool:
+    return a.shape[1] <= products.GRAM_COLUMNS and a.dtype.kind != "c"
+
+
+def lazy_gram(a: Any) -> Any:
+    return products.gram(row_node(a), np.dtype(np.float64))
+
+
+def normal_product(a: Any) -> Callable[[Matrix], Matrix]:
+    """``x -> a.H @ (a @ x)`` as one computation, whose long side never leaves the workers."""
+    adjoint, dtype = a.conj().T if a.dtype.kind == "c" else a.T, inexact(a.dtype)
+    return lambda x: on_host(adjoint @ (a @ x.astype(dtype, copy=False))).astype(
+        x.dtype, copy=False
+    )
+
+
+def _check_finite(matrix: Matrix) -> Matrix:
+    if not np.isfinite(matrix).all():
+        raise np.linalg.LinAlgError("the array holds NaN or inf, or values too large to square")
+    return matrix
+
+
+def dense_eigenpairs(matrix: Matrix, k: int) -> tuple[Matrix, Matrix]:
+    """The ``k`` largest eigenvalues of a Hermitian matrix, largest first, and their vectors."""
+    size = len(matrix)
+    values, vectors = scipy.linalg.eigh(_check_finite(matrix), subset_by_index=(size - k, size - 1))
+    return values[::-1].clip(min=0), vectors[:, ::-1]
+
+
+def iterated_eigenpairs(
+    apply: Callable[[Matrix], Matrix], size: int, k: int, dtype: np.dtype[Any], seed: Any
+) -> tuple[Matrix, Matrix]:
+    """As ``dense_eigenpairs`` for an operator, by block Lanczos with thick restarts.
+
+    Each step is one pass over the data for a whole block of vectors, since passes are what a
+    cluster pays for. Raises ``LinAlgError`` if the residuals do not fall to the tolerance.
+    """
+    rng, wide = np.random.default_rng(seed), np.promote_types(dtype, np.float64)
+    epsilon = np.finfo(dtype).eps
+    tolerance, width = 1e-6 if epsilon < 1e-10 else 1e-3, min(size, k + _EXTRA_VECTORS)
+    room = min(size, max(_BASIS_BLOCKS * width, 96))
+    basis, images = np.empty((size, room), wide, order="F"), np.empty((size, room), wide, order="F")
+    projected, used = np.zeros((room, room), wide), 0
+    block = rng.standard_normal((size, width)).astype(wide)
+    for _ in range(_MAX_PASSES):
+        new = slice(used, min(used + width, room))
+        basis[:, new] = _orthonormal(block[:, : new.stop - used], basis[:, :used], rng)
+        images[:, new] = _check_finite(apply(basis[:, new]))
+        used = new.stop
+        projected[:used, new] = basis[:, :used].conj().T @ images[:, new]
+        values, mix = scipy.linalg.eigh(projected[:used, :used], lower=False)
+        values, mix = values[::-1], mix[:, ::-1]
+        vectors = basis[:, :used] @ mix[:, :width]
+        block = images[:, :used] @ mix[:, :width] - vectors * values[:width]
+        residuals = np.linalg.norm(block[:, :k], axis=0)
+        if (
+            used == size
+            or (residuals <= tolerance * values[:k] + 50 * epsilon * abs(values[0])).all()
+        ):
+            return values[:k].clip(min=0), vectors[:, :k]
+        if used + width > room and room < size:
+            kept = room // 2
+            basis[:, :kept], images[:, :kept] = (
+                basis[:, :used] @ mix[:, :kept],
+                images[:, :used] @ mix[:, :kept],
+            )
+            projected[:kept, :kept], used = np.diag(values[:kept]), kept
+    raise np.linalg.LinAlgError(
+        f"the solver did not converge in {_MAX_PASSES} passes: the largest relative residual is "
+        f"{(residuals / values[:k]).max():.1e}, against a tolerance of {tolerance:.0e}"
+    )
+
+
+def _orthonormal(block: Matrix, basis: Matrix, rng: np.random.Generator) -> Matrix:
+    """Orthonormal columns that extend a basis. Random ones stand in for any that add nothing."""
+    block = block / np.maximum(np.linalg.norm(block, axis=0), np.finfo(float).tiny)
+    while True:
+        block, triangle = scipy.linalg.qr(
+            block - basis @ (basis.conj().T @ block), mode="economic", check_finite=False
+        )
+        sizes = abs(triangle.diagonal())
+        if sizes.min() > 0.5:
+            return block
+        block[:, sizes < 1e-12] = (
+            rng.standard_normal((len(block), (sizes < 1e-12).sum())) / len(block) ** 0.5
+        )
+
+
+def normal_eigenpairs(a: Any, k: int, seed: Any) -> tuple[Matrix, Matrix]:
+    """The top of the spectrum of ``a.H @ a``. Persist a wide array first: it takes many passes."""
+    if is_narrow(a):
+        return dense_eigenpairs(on_host(lazy_gram(a)), k)
+    return iterated_eigenpairs(normal_product(a), a.shape[1], k, inexact(a.dtype), seed)

@@ -1,0 +1,1 @@
+"""Expressions over row blocks: immutable nodes, result rules, rewrites and fusion."""

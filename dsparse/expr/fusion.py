@@ -1,0 +1,61 @@
+"""Turning a node and the nodes fused into it into the stages of one task."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dsparse.expr.nodes import Apply, Node, NodeArgument, Rowwise, Select
+from dsparse.graph.operands import Argument
+from dsparse.graph.partition import Chunks
+from dsparse.kernels.chain import Call, Chain, Load, Map, Pick, Slot, Stage
+
+#: The row selections between the end of a chain and one of its nodes.
+Route = tuple[Select, ...]
+
+
+class Plan:
+    """The function of a chain's tasks, and what fills each of their arguments."""
+
+    def __init__(self, node: Node, sink: Callable[..., Any], sink_args: Sequence[Any]) -> None:
+        self.node = node
+        self.slots: dict[tuple[Node | Argument, Chunks, Route], Slot] = {}
+        self._stages: dict[tuple[Node, Route, bool], Stage] = {}
+        stage = self._stage(node, (), node.fusable)
+        ending = tuple(self._argument(arg, node, (), fused=()) for arg in sink_args)
+        self.chain = Chain(stage, node.row_sparse, node.device, sink, ending)
+
+    def needs(self) -> list[Node]:
+        """The nodes whose blocks other tasks make."""
+        fillers = (
+            filler.node if isinstance(filler, NodeArgument) else filler for filler, *_ in self.slots
+        )
+        return [filler for filler in fillers if isinstance(filler, Node)]
+
+    def _slot(self, filler: Node | Argument, owner: Node, route: Route) -> Slot:
+        by_row = isinstance(filler, Argument) and filler.by_row
+        return self.slots.setdefault((filler, owner.chunks, route), Slot(len(self.slots), by_row))
+
+    def _argument(self, arg: Any, owner: Node, route: Route, fused: Sequence[Node]) -> Any:
+        if isinstance(arg, Node):
+            return self._stage(arg, route, arg in fused)
+        return self._slot(arg, owner, route) if isinstance(arg, Argument) else arg
+
+    def _stage(self, node: Node, route: Route, fused: bool) -> Stage:
+        key = (node, route, fused)
+        if key not in self._stages:
+            self._stages[key] = (
+                self._fuse(node, route) if fused else Load(self._slot(node, node, route))
+            )
+        return self._stages[key]
+
+    def _fuse(self, node: Node, route: Route) -> Stage:
+        if isinstance(node, Select):
+            source = self._argument(node.args[0], node, (*route, node), node.fused_inputs)
+            return Pick(source, self._slot(node.args[1], node, route))
+        args = tuple(self._argument(arg, node, route, node.fused_inputs) for arg in node.args)
+        if isinstance(node, Rowwise):
+            return Call(node.func, args, node.bound)
+        assert isinstance(node, Apply)
+        source, step = args[0], (node.step, args[1:])
+        if isinstance(source, Map):
+            return Map(source.source, (*source.steps, step))
+        return Map(source, (step,))

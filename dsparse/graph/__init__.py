@@ -1,0 +1,1 @@
+"""Partitioning, and the Dask tasks for maps, trees and shuffles."""

@@ -1,0 +1,1 @@
+"""Readers and writers. They run on the workers, and never gather the array."""

@@ -1,0 +1,200 @@
+"""Running a fused chain on one block, a tile of rows at a time.
+
+A chain is a small graph of stages. The end of the chain asks its last stage for some rows, and
+each stage asks its sources in turn. Rows that a filter drops are therefore never computed, and
+intermediate values exist only for one tile, which stays in cache.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dsparse.blocks import (
+    Block,
+    Buffer,
+    full_csr,
+    module_for,
+    offsets_from,
+    to_device,
+)
+from dsparse.kernels import backend_for
+from dsparse.kernels.elementwise import apply_steps
+from dsparse.kernels.rows import Selection, as_ids, select, take_rows
+from dsparse.kernels.steps import Step
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An argument of the task. One that goes ``by_row`` is cut to the rows of each tile."""
+
+    position: int
+    by_row: bool = False
+
+
+class Stage:
+    def tile(self, stream: "Stream", rows: Selection) -> Block:
+        raise NotImplementedError
+
+    def offsets(self, stream: "Stream") -> Buffer:
+        """Like ``indptr``, but an upper bound on each row's length, found without computing it."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Stage):
+    """A block that another task made."""
+
+    slot: Slot
+
+    def tile(self, stream: "Stream", rows: Selection) -> Block:
+        return take_rows(stream.args[self.slot.position], rows)
+
+    def offsets(self, stream: "Stream") -> Buffer:
+        return stream.args[self.slot.position].indptr
+
+
+@dataclass(frozen=True, eq=False)
+class Pick(Stage):
+    """A selection of the source's rows."""
+
+    source: Stage
+    slot: Slot
+
+    def tile(self, stream: "Stream", rows: Selection) -> Block:
+        return stream.resolve(self.source, select(stream.args[self.slot.position], rows))
+
+    def offsets(self, stream: "Stream") -> Buffer:
+        offsets, picks = stream.offsets(self.source), stream.args[self.slot.position]
+        return offsets_from(select(offsets[1:], picks) - select(offsets, picks))
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Stage):
+    """Elementwise steps, which keep the source's pattern."""
+
+    source: Stage
+    steps: tuple[tuple[Step, tuple[Any, ...]], ...]
+
+    def bound_steps(self, stream: "Stream", rows: Selection) -> list[tuple[Step, list[Any]]]:
+        return [(step, [stream.resolve(arg, rows) for arg in args]) for step, args in self.steps]
+
+    def tile(self, stream: "Stream", rows: Selection, out: Buffer | None = None) -> Block:
+        return apply_steps(stream.resolve(self.source, rows), self.bound_steps(stream, rows), out)
+
+    def offsets(self, stream: "Stream") -> Buffer:
+        return stream.offsets(self.source)
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Stage):
+    """A function of tiles that treats each row on its own.
+
+    Its rows are no longer than those of its sparse arguments together, unless ``bound``, called
+    with the same arguments for the whole block, gives other offsets.
+    """
+
+    func: Callable[..., Block]
+    args: tuple[Any, ...]
+    bound: Callable[..., Buffer] | None = None
+
+    def tile(self, stream: "Stream", rows: Selection) -> Block:
+        return self.func(*[stream.resolve(arg, rows) for arg in self.args])
+
+    def offsets(self, stream: "Stream") -> Buffer:
+        if self.bound is not None:
+            whole = [stream.whole(arg) for arg in self.args]
+            return self.bound(*whole)
+        first, *others = {
+            arg: stream.offsets(arg) for arg in self.args if isinstance(arg, Stage)
+        }.values()
+        return sum(others, first.astype(np.int64)) if others else first
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A task's function: ``sink(stream, *sink_args)`` over the tiles that ``stage`` gives."""
+
+    stage: Stage
+    row_sparse: bool
+    device: str
+    sink: Callable[..., Any]
+    sink_args: tuple[Any, ...]
+
+    def __call__(self, shape: tuple[int, ...], *args: Any) -> Any:
+        stream = Stream(self, shape, args)
+        try:
+            with np.errstate(all="ignore"):
+                return self.sink(stream, *[stream.whole(arg) for arg in self.sink_args])
+        finally:
+            stream.kernels.reuse_scratch(False)
+
+
+class Stream:
+    """One block of a chain's result, not yet computed. A tile is valid until the next is taken."""
+
+    def __init__(self, chain: Chain, shape: tuple[int, ...], args: Sequence[Any]) -> None:
+        self.stage, self.row_sparse, self.shape = chain.stage, chain.row_sparse, shape
+        self.xp, self.kernels = module_for(chain.device), backend_for(chain.device)
+        self.args = [to_device(a, chain.device) if type(a) is np.ndarray else a for a in args]
+        self._tiles: dict[Stage, tuple[Selection, Block]] = {}
+        self._offsets: dict[Stage, Buffer] = {}
+
+    def whole(self, arg: Any) -> Any:
+        if isinstance(arg, Load):
+            arg = arg.slot
+        return self.args[arg.position] if isinstance(arg, Slot) else arg
+
+    def resolve(self, arg: Any, rows: Selection) -> Any:
+        if isinstance(arg, Stage):
+            known = self._tiles.get(arg)
+            if known is None or known[0] is not rows:
+                known = self._tiles[arg] = (rows, arg.tile(self, rows))
+            return known[1]
+        if isinstance(arg, Slot):
+            value = self.args[arg.position]
+            return select(value, rows) if arg.by_row else value
+        return arg
+
+    def offsets(self, stage: Stage) -> Buffer:
+        if stage not in self._offsets:
+            self._offsets[stage] = stage.offsets(self)
+        return self._offsets[stage]
+
+    def cuts(self) -> list[int]:
+        """The first row of each tile, and the height."""
+        height, size = self.shape[0], self.kernels.TILE_ENTRIES
+        if isinstance(self.stage, Load):
+            return [0, height]
+        offsets = self.offsets(self.stage)
+        if (total := int(offsets[-1])) <= size:
+            return [0, height]
+        count = -(-total // size)
+        marks = self.xp.arange(1, count, dtype=offsets.dtype) * (total // count)
+        return sorted({0, height, *self.xp.searchsorted(offsets, marks).tolist()})
+
+    def ranges(self, cuts: list[int]) -> Iterator[range]:
+        for start, stop in pairwise(cuts):
+            self.kernels.reuse_scratch(True)
+            yield range(start, stop)
+        self.kernels.reuse_scratch(False)
+
+    def __iter__(self) -> Iterator[tuple[Any, Block]]:
+        """Pairs of an index into the block's rows, and a CSR tile that holds those rows.
+
+        A row-sparse block yields its stored rows alone, so one sink serves both kinds of block.
+        """
+        if not self.row_sparse:
+            for rows in self.ranges(self.cuts()):
+                yield slice(rows.start, rows.stop), self.resolve(self.stage, rows)
+            return
+        block = self.resolve(self.stage, range(self.shape[0]))
+        height = max(1, self.kernels.TILE_ENTRIES // max(1, self.shape[1]))
+        for top in range(0, len(block.indices), height):
+            yield block.indices[top : top + height], full_csr(block.data[top : top + height])
+
+    def row_ids(self, rows: Any) -> Buffer:
+        """The numbers within the block of a tile's rows."""
+        return as_ids(range(rows.start, rows.stop), self.xp) if isinstance(rows, slice) else rows

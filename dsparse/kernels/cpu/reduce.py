@@ -1,0 +1,214 @@
+"""Kernels that fold a tile into the states of a reduction. See ``kernels.reductions``."""
+
+from typing import Any
+
+import numpy as np
+
+from dsparse.blocks import Block, Buffer
+from dsparse.kernels.cpu.jit import (
+    bits,
+    inline,
+    kernel,
+    numbers,
+    signed,
+    structure,
+    summing_kernel,
+    unsigned,
+)
+
+# Squares of magnitudes between these can be summed in float64 without overflow or underflow.
+_SAFE_LOW, _SAFE_HIGH = 1e-140, 1e140
+
+
+def _segments(block: Block, axis: int | None) -> Buffer:
+    """Where each lane's entries start, if lanes are rows or the whole tile."""
+    return bits(block.indptr if axis == 1 else block.indptr[[0, -1]])
+
+
+@summing_kernel
+def _sum_segments(edges: Buffer, data: Buffer, sums: Buffer) -> None:
+    for lane in range(len(sums)):
+        total = sums[lane]
+        for k in range(unsigned(edges[lane]), unsigned(edges[lane + 1])):
+            total += sums.dtype.type(data[k])
+        sums[lane] = total
+
+
+@kernel
+def _sum_columns(indices: Buffer, data: Buffer, sums: Buffer) -> None:
+    for k in range(len(data)):
+        sums[indices[k]] += sums.dtype.type(data[k])
+
+
+def add_sums(block: Block, axis: int | None, sums: Buffer) -> None:
+    if axis == 0:
+        _sum_columns(bits(block.indices), numbers(block.data), sums)
+    else:
+        _sum_segments(_segments(block, axis), numbers(block.data), sums)
+
+
+@summing_kernel
+def _square_segments(edges: Buffer, data: Buffer, sums: Buffer) -> None:
+    for lane in range(len(sums)):
+        total = sums[lane]
+        for k in range(unsigned(edges[lane]), unsigned(edges[lane + 1])):
+            total += np.float64(data[k]) * np.float64(data[k])
+        sums[lane] = total
+
+
+@kernel
+def _square_columns(indices: Buffer, data: Buffer, sums: Buffer) -> None:
+    for k in range(len(data)):
+        sums[indices[k]] += np.float64(data[k]) * np.float64(data[k])
+
+
+@summing_kernel
+def _square_all(data: Buffer) -> tuple[float, bool]:
+    total, unsafe = 0.0, 0
+    for k in range(len(data)):
+        size = abs(data[k])
+        total += size * size
+        unsafe += (size > _SAFE_HIGH) | ((size < _SAFE_LOW) & (size != 0))
+    return total, unsafe == 0
+
+
+def add_squares(block: Block, axis: int | None, sums: Buffer) -> bool:
+    """Add the squares of real values, and return whether all of them were safe to square."""
+    data, safe = numbers(block.data), True
+    if data.dtype == np.float64:
+        total, safe = _square_all(data)
+        if axis is None:
+            sums += total
+            return safe
+    if axis == 0:
+        _square_columns(bits(block.indices), data, sums)
+    else:
+        _square_segments(_segments(block, axis), data, sums)
+    return safe
+
+
+@inline
+def _as_shift(value: Any) -> float:
+    return np.float64(value) if np.isfinite(np.float64(value)) else 0.0
+
+
+@kernel
+def _less(value: Any, shift: float) -> float:
+    """A function of its own, so that a summing kernel may not reorder the subtraction."""
+    return np.float64(value) - shift
+
+
+@summing_kernel
+def _moment_segments(edges: Buffer, data: Buffer, state: Buffer) -> None:
+    for lane in range(len(state)):
+        start, stop = unsigned(edges[lane]), unsigned(edges[lane + 1])
+        if state[lane, 0] == 0 and start < stop:
+            state[lane, 1] = _as_shift(data[start])
+        shift, sums, squares = state[lane, 1], 0.0, 0.0
+        for k in range(start, stop):
+            value = _less(data[k], shift)
+            sums += value
+            squares += value * value
+        state[lane, 0] += stop - start
+        state[lane, 2] += sums
+        state[lane, 3] += squares
+
+
+@kernel
+def _moment_columns(indices: Buffer, data: Buffer, state: Buffer) -> None:
+    one, two, three = unsigned(1), unsigned(2), unsigned(3)
+    for k in range(len(data)):
+        lane = unsigned(indices[k]) << two
+        count, shift = state[lane], state[lane + one]
+        if count == 0:
+            shift = state[lane + one] = _as_shift(data[k])
+        value = np.float64(data[k]) - shift
+        sums, squares = state[lane + two] + value, state[lane + three] + value * value
+        state[lane], state[lane + two], state[lane + three] = count + 1, sums, squares
+
+
+def add_moments(block: Block, axis: int | None, state: Buffer) -> None:
+    """Update each lane's count, shift, and sum and sum of squares of the values less the shift."""
+    if axis == 0:
+        _moment_columns(bits(block.indices), numbers(block.data), state.reshape(-1))
+    else:
+        _moment_segments(_segments(block, axis), numbers(block.data), state)
+
+
+@inline
+def _beats(a: Any, b: Any, largest: bool) -> bool:
+    """NumPy's order: the first NaN wins, and complex numbers go by real part, then imaginary."""
+    if a != a or b != b:
+        return b == b
+    if largest:
+        return a.real > b.real or (a.real == b.real and a.imag > b.imag)
+    return a.real < b.real or (a.real == b.real and a.imag < b.imag)
+
+
+@kernel
+def _extreme_rows(
+    indptr: Buffer,
+    indices: Buffer,
+    data: Buffer,
+    starts: Buffer,
+    separate: bool,
+    largest: bool,
+    best: Buffer,
+    place: Buffer,
+    first_gap: Buffer,
+) -> None:
+    for row in range(len(indptr) - 1):
+        start, stop, lane = unsigned(indptr[row]), unsigned(indptr[row + 1]), row * separate
+        if start == stop:
+            continue
+        found, value = start, data[start]
+        for k in range(start, stop):
+            if _beats(data[k], value, largest):
+                found, value = k, data[k]
+        if place[lane] < 0 or _beats(value, best[lane], largest):
+            best[lane], place[lane] = value, starts[row] + signed(indices[found])
+        while start < stop and starts[row] + signed(indices[start]) == first_gap[lane]:
+            first_gap[lane] += 1
+            start += unsigned(1)
+
+
+@kernel
+def _extreme_columns(
+    indptr: Buffer,
+    indices: Buffer,
+    data: Buffer,
+    rows: Buffer,
+    largest: bool,
+    best: Buffer,
+    place: Buffer,
+    first_gap: Buffer,
+) -> None:
+    for i in range(len(indptr) - 1):
+        row = rows[i]
+        for k in range(unsigned(indptr[i]), unsigned(indptr[i + 1])):
+            lane = indices[k]
+            if place[lane] < 0 or _beats(data[k], best[lane], largest):
+                best[lane], place[lane] = data[k], row
+            if first_gap[lane] == row:
+                first_gap[lane] = row + 1
+
+
+def find_extremes(
+    block: Block,
+    axis: int | None,
+    rows: Buffer,
+    largest: bool,
+    best: Buffer,
+    place: Buffer,
+    first_gap: Buffer,
+) -> None:
+    """Update each lane's best stored value, its place, and the first place with nothing stored.
+
+    ``rows`` numbers the tile's rows. A place is a row, a column or, with no axis, a flat index.
+    """
+    data, state = numbers(block.data), (numbers(best), place, first_gap)
+    if axis == 0:
+        _extreme_columns(*structure(block), data, rows, largest, *state)
+    else:
+        starts = rows * (0 if axis == 1 else block.shape[1])
+        _extreme_rows(*structure(block), data, starts, axis == 1, largest, *state)

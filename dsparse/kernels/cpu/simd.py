@@ -1,0 +1,180 @@
+"""Explicit vectors for Numba kernels, for loops that LLVM will not vectorise by itself.
+
+A vector is 64 bytes of one number type. LLVM splits it into whatever the processor has.
+Addresses are ``(array, offset)`` into a contiguous array, counted in elements. A ``count``
+limits an access to that many leading lanes, so rows of any length need no scalar tail.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+VECTOR_BYTES = 64
+_I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(name=f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _suffix(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def _call(builder: Any, name: str, result: Any, args: list[Any], **flags: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, args, **flags)
+
+
+def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    data = context.make_array(kinds[0])(context, builder, values[0]).data
+    return builder.gep(data, [context.cast(builder, values[1], kinds[1], types.intp)])
+
+
+def _repeat(builder: Any, value: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, lanes), None)
+    first = builder.insert_element(empty, value, _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, lanes), None))
+
+
+def _leading(context: Any, builder: Any, kind: Any, count: Any, lanes: int) -> Any:
+    count = context.cast(builder, count, kind, types.int64)
+    count = _call(builder, "llvm.smin.i64", _I64, [count, _I64(lanes)])
+    count = builder.trunc(_call(builder, "llvm.smax.i64", _I64, [count, _I64(0)]), _I32)
+    numbers = ir.Constant(ir.VectorType(_I32, lanes), list(range(lanes)))
+    return builder.icmp_signed("<", numbers, _repeat(builder, count, lanes))
+
+
+def _masked_load(builder: Any, address: Any, mask: Any, vector: Any) -> Any:
+    args = [builder.bitcast(address, vector.as_pointer()), _I32(1), mask, vector(None)]
+    return _call(builder, f"llvm.masked.load.{_suffix(vector)}.p0", vector, args)
+
+
+@intrinsic
+def lanes(typing: Any, array: Any) -> Any:
+    """How many of the array's elements a vector holds, as a compile-time constant."""
+    return types.intp(array), lambda *_: _I64(Vector(array.dtype).lanes)
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    vector = Vector(value)
+    return vector(value), lambda _, builder, __, args: _repeat(builder, args[0], vector.lanes)
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any, count: Any) -> Any:
+    """``count`` elements, then zeros."""
+    vector = Vector(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = _leading(context, builder, count, args[2], vector.lanes)
+        address = _address(context, builder, signature.args, args)
+        return _masked_load(builder, address, mask, context.get_value_type(vector))
+
+    return vector(array, offset, count), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
+    if vector != Vector(array.dtype):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[3]
+        mask = _leading(context, builder, count, args[2], vector.lanes)
+        address = _address(context, builder, signature.args, args)
+        operands = [value, builder.bitcast(address, value.type.as_pointer()), _I32(1), mask]
+        _call(builder, f"llvm.masked.store.{_suffix(value.type)}.p0", ir.VoidType(), operands)
+        return context.get_dummy_value()
+
+    return types.none(array, offset, count, vector), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start loading an element's cache line. An address out of bounds is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(
+            _address(context, builder, signature.args, args), cgutils.voidptr_t
+        )
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, _I32(0), _I32(3), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, offset), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c``, in one instruction where the processor has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(a.dtype, types.Integer):
+            return builder.add(builder.mul(args[0], args[1]), args[2])
+        return _call(builder, f"llvm.fmuladd.{_suffix(args[0].type)}", args[0].type, list(args))
+
+    return a(a, b, c), generate
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        if isinstance(vector.dtype, types.Integer):
+            return _call(
+                builder, f"llvm.vector.reduce.add.{_suffix(kind)}", kind.element, list(args)
+            )
+        name = f"llvm.vector.reduce.fadd.{_suffix(kind)}"
+        return _call(
+            builder, name, kind.element, [kind.element(0.0), args[0]], fastmath=("reassoc",)
+        )
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def _add(typing: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return (builder.add if isinstance(a.dtype, types.Integer) else builder.fadd)(*args)
+
+    return a(a, b), generate
+
+
+@overload(operator.add)
+@overload(operator.iadd)
+def _add_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares annotations too
+    return (lambda a, b: _add(a, b)) if isinstance(a, Vector) and a == b else None
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a non-zero ``uint64``."""
+    return types.intp(word), lambda _, builder, __, args: builder.cttz(args[0], _I1(1))
+
+
+@intrinsic
+def step_if(typing: Any, condition: Any) -> Any:
+    """An unsigned 0 or 1 that LLVM cannot trace back, and so cannot turn into a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.zext(args[0], _I64)
+        return builder.asm(ir.FunctionType(_I64, [_I64]), "", "=r,0", [value], False)
+
+    return types.uint64(types.boolean), generate

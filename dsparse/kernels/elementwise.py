@@ -1,0 +1,114 @@
+"""Elementwise operators on blocks: chains of steps on one pattern, and merges of two."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from dsparse.blocks import Block, Buffer, RowSparse, namespace, with_data
+from dsparse.kernels import backend
+from dsparse.kernels.steps import Step, evaluate
+
+#: A step with its dense arguments, in order.
+Bound = tuple[Step, Sequence[Any]]
+
+
+def entry_rows(block: Block) -> Buffer:
+    """The row of each stored entry of a CSR block."""
+    rows = namespace(block.data).arange(block.shape[0], dtype=block.indptr.dtype)
+    return backend(block.data).expand(rows, block)
+
+
+def _at_entries(block: Block, kind: str, operand: Any) -> Any:
+    if kind == "scalar":
+        return operand
+    if isinstance(block, RowSparse):
+        return operand if kind == "column" else operand[block.indices]
+    if kind == "full":
+        return operand[entry_rows(block), block.indices]
+    if kind == "row":
+        return backend(block.data).expand(operand.reshape(-1), block)
+    return backend(block.data).gather(operand.reshape(-1), block)
+
+
+def apply_steps(block: Block, steps: Sequence[Bound], out: Buffer | None = None) -> Block:
+    """A chain of steps on a block's values. The last one writes into ``out``, if given."""
+    kernels = backend(block.data)
+    generate = not isinstance(block, RowSparse) and len(block.data) >= kernels.GENERATE_FROM
+    runs: list[list[Bound]] = []
+    for (generated, _), run in groupby(
+        steps, lambda b: (generate and b[0].generatable, b[0].dtype)
+    ):
+        members = list(run)
+        runs += [members] if generated else [[bound] for bound in members]
+    for members in runs:
+        step, operands = members[-1]
+        if members is runs[-1] and out is not None:
+            values = out
+        else:
+            values = kernels.scratch(block.data.shape, step.dtype)
+        if generate and step.generatable:
+            kernels.run_generated(block, members, values)
+            block = with_data(block, values)
+            continue
+        dense = iter(operands)
+        arguments = [
+            block.data if kind == "value" else _at_entries(block, kind, next(dense))
+            for kind in step.kinds
+        ]
+        block = with_data(block, evaluate(step, arguments, values))
+    return block
+
+
+def align(a: Block, b: Block, union: bool = True) -> tuple[Block, Block]:
+    """Two blocks on the union or the intersection of their patterns, padded with zeros."""
+    if isinstance(a, RowSparse):
+        return _align_rows(a, b, union)
+    if a.indices is b.indices and a.indptr is b.indptr:
+        return a, b
+    return backend(a.data).align(a, b, union)
+
+
+def _align_rows(a: RowSparse, b: RowSparse, union: bool) -> tuple[Block, Block]:
+    if a.indices is b.indices:
+        return a, b
+    xp = namespace(a.data)
+    ids = xp.concatenate([a.indices, b.indices])
+    ids.sort(kind="stable")
+    repeated = xp.zeros(len(ids), bool)
+    repeated[1:] = ids[1:] == ids[:-1]
+    ids = ids[~repeated if union else repeated]
+
+    def on_ids(block: RowSparse) -> RowSparse:
+        if len(ids) == len(block.indices):
+            return RowSparse(block.data, ids, block.shape)
+        if not union:
+            return RowSparse(block.data[xp.searchsorted(block.indices, ids)], ids, block.shape)
+        data = xp.zeros((len(ids), *block.shape[1:]), block.dtype)
+        data[xp.searchsorted(ids, block.indices)] = block.data
+        return RowSparse(data, ids, block.shape)
+
+    return on_ids(a), on_ids(b)
+
+
+def combine(a: Block, b: Block, step: Step) -> Block:
+    """A binary step on two sparse blocks. The result may store zeros."""
+    a, b = align(a, b, union=not step.keeps_zero)
+    out = backend(a.data).scratch(a.data.shape, step.dtype)
+    return with_data(a, evaluate(step, (a.data, b.data), out))
+
+
+def keep_entries(block: Block, keep: Buffer) -> Block:
+    """Drop the entries where ``keep`` is false. A row-sparse block zeroes them instead."""
+    if isinstance(block, RowSparse):
+        return with_data(block, namespace(keep).where(keep, block.data, block.dtype.type(0)))
+    return block if keep.all() else backend(block.data).compress(block, keep)
+
+
+def drop_zeros(block: Block) -> Block:
+    """Drop stored zeros, or for a row-sparse block the rows that hold nothing else."""
+    stored = backend(block.data).scratch(block.data.shape, bool)
+    namespace(stored).not_equal(block.data, block.dtype.type(0), out=stored)
+    if not isinstance(block, RowSparse):
+        return keep_entries(block, stored)
+    kept = stored.any(axis=tuple(range(1, block.ndim)))
+    return RowSparse(block.data[kept], block.indices[kept], block.shape)

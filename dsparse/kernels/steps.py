@@ -1,0 +1,70 @@
+"""Elementwise steps on stored values, and the table of those that can be generated as code."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from dsparse.blocks import Buffer, namespace
+
+#: How an argument lines up with the stored values. ``value`` is the sparse operand itself,
+#: ``row`` has one number a row, ``column`` one a column, and ``full`` one a cell.
+Kind = Literal["value", "scalar", "row", "column", "full"]
+
+#: Formulas that mean the same in Python and in CUDA C, and round exactly as NumPy does.
+FORMULAS: dict[Any, str] = {
+    np.add: "{} + {}",
+    np.subtract: "{} - {}",
+    np.multiply: "{} * {}",
+    np.divide: "{} / {}",
+    np.negative: "-{}",
+    np.absolute: "abs({})",
+    np.square: "{0} * {0}",
+    np.sqrt: "sqrt({})",
+}
+_GENERATED_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+@dataclass(frozen=True)
+class Step:
+    """``func`` applied to arguments of these ``kinds``, giving ``dtype``.
+
+    With ``keeps_zero``, the result is zero wherever a sparse argument is, even against NaN.
+    """
+
+    func: Callable[..., Any]
+    kinds: tuple[Kind, ...]
+    dtype: np.dtype[Any]
+    keeps_zero: bool = False
+    generatable: bool = False
+
+
+def can_generate(
+    func: Any, kinds: Sequence[Kind], source: np.dtype[Any], result: np.dtype[Any]
+) -> bool:
+    """Whether the formula, computed in the type of the result, is what NumPy computes."""
+    real = source.kind != "c" and result in _GENERATED_DTYPES
+    return real and func in FORMULAS and "full" not in kinds
+
+
+def cast(values: Buffer) -> Buffer:
+    """The step that only changes dtype."""
+    return values
+
+
+def evaluate(step: Step, arguments: Sequence[Any], out: Buffer) -> Buffer:
+    """Run a step with NumPy or CuPy on arguments that broadcast together."""
+    xp = namespace(out)
+    if isinstance(step.func, np.ufunc):
+        step.func(*arguments, out=out, casting="unsafe")
+    else:
+        values = step.func(*arguments)
+        if values.dtype.kind == "c" and out.dtype.kind not in "cb":
+            values = values.real
+        xp.copyto(out, values, casting="unsafe")
+    if step.keeps_zero and out.dtype.kind in "fc":
+        for kind, argument in zip(step.kinds, arguments):
+            if kind == "value":
+                xp.copyto(out, out.dtype.type(0), where=argument == 0)
+    return out

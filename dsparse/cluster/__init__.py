@@ -1,0 +1,1 @@
+"""Local clusters, checks on workers, and the dashboard page."""

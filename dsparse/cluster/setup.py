@@ -1,0 +1,78 @@
+"""Making a cluster ready for dsparse, whoever started it."""
+
+import pkgutil
+
+from distributed import Client, Worker, WorkerPlugin
+
+import dsparse
+from dsparse.cluster.dashboard import DashboardPage
+from dsparse.cluster.ledger import BlockLedger
+
+_LISTED = 3
+
+
+class VersionError(RuntimeError):
+    """A part of the cluster lacks dsparse, or has another version than the client."""
+
+
+def _describe(who: str, answer: str | Exception) -> str:
+    if isinstance(answer, Exception):
+        return f"{who} lacks dsparse ({answer})"
+    return f"{who} has dsparse {answer}"
+
+
+def _mismatch(faults: list[str], wanted: str) -> VersionError:
+    more = [f"and {len(faults) - _LISTED} more"] * (len(faults) > _LISTED)
+    return VersionError(
+        f"{', '.join(faults[:_LISTED] + more)}: install dask-dsparse {wanted}, "
+        "the client's version, on the scheduler and on every worker"
+    )
+
+
+def check_versions(client: Client) -> None:
+    """Raise ``VersionError`` unless the scheduler and every worker have the client's dsparse."""
+    # The question is put with the standard library, which answers where dsparse is missing too.
+    question = (pkgutil.resolve_name, "dsparse:__version__")
+    try:
+        answers = {"the scheduler": client.run_on_scheduler(*question)}
+    except (ImportError, AttributeError) as error:
+        answers = {"the scheduler": error}
+    for address, answer in sorted(client.run(*question, on_error="return").items()):
+        if not isinstance(answer, OSError):  # a worker that has just died
+            answers[f"worker {address}"] = answer
+    faults = [_describe(who, got) for who, got in answers.items() if got != dsparse.__version__]
+    if faults:
+        raise _mismatch(faults, dsparse.__version__)
+
+
+class _VersionGuard(WorkerPlugin):
+    """Stops a worker that joins later with another version, before it is given a task."""
+
+    def __init__(self) -> None:
+        self.wanted = dsparse.__version__
+
+    def setup(self, worker: Worker) -> None:
+        if dsparse.__version__ != self.wanted:
+            raise _mismatch([_describe("this worker", dsparse.__version__)], self.wanted)
+
+
+def _worker_plugins(client: Client) -> dict[str, WorkerPlugin]:
+    # Named for the client, so that jobs which share a cluster do not remove each other's.
+    return {
+        f"dsparse-version-{client.id}": _VersionGuard(),
+        f"dsparse-ledger-{client.id}": BlockLedger(),
+    }
+
+
+def prepare(client: Client) -> None:
+    """Check the cluster's dsparse, now and as workers join, and add the dashboard's page."""
+    check_versions(client)
+    client.register_plugin(DashboardPage())
+    for name, plugin in _worker_plugins(client).items():
+        client.register_plugin(plugin, name=name)
+
+
+def release(client: Client) -> None:
+    """Take what ``prepare`` put on the workers off a cluster that outlives the client."""
+    for name in _worker_plugins(client):
+        client.unregister_worker_plugin(name)

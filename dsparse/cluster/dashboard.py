@@ -14,6 +14,8 @@ from tornado.web import RequestHandler
 
 from dsparse.cluster.ledger import QUERY, HeldBlock
 
+#: The request that the scheduler answers with its finished and unfinished tasks.
+TASK_COUNTS = "dsparse_task_counts"
 _PAGE = "dsparse"
 _MOST_ARRAYS = 50
 
@@ -94,8 +96,14 @@ class _Handler(RequestHandler):
         )
 
 
+def _task_counts(scheduler: Scheduler) -> tuple[int, int]:
+    unfinished = ("waiting", "queued", "no-worker", "processing")
+    groups = scheduler.task_groups.values()
+    return scheduler.n_tasks, sum(group.states[state] for group in groups for state in unfinished)
+
+
 class DashboardPage(SchedulerPlugin):
-    """Adds the page, and its tab, to a running scheduler."""
+    """Adds the page, its tab and the counts behind a command's progress to a running scheduler."""
 
     name = "dsparse-dashboard"
     idempotent = True
@@ -105,3 +113,4 @@ class DashboardPage(SchedulerPlugin):
         route = (rf"(?:/.*)?/{_PAGE}", _Handler, {"scheduler": scheduler})
         scheduler.http_application.add_handlers(".*", [route])
         template_variables(scheduler)["pages"].append(_PAGE)
+        scheduler.handlers[TASK_COUNTS] = lambda: _task_counts(scheduler)

@@ -1,6 +1,5 @@
 """What each worker knows of the sparse blocks that it holds."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 from distributed import Worker, WorkerPlugin
@@ -26,7 +25,7 @@ class BlockLedger(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         self.worker = worker
         self.blocks: dict[Any, HeldBlock] = {}
-        worker.handlers[QUERY] = partial(_held_blocks, worker)
+        worker.handlers[QUERY] = lambda: _held_blocks(worker)
         for key in list(worker.data):
             self._note(key)
 

@@ -1,6 +1,6 @@
 """The block contract.
 
-A block is a SciPy ``csr_array``, a cupyx ``csr_matrix`` or a ``RowSparse``.
+A block is a SciPy ``csr_array``, a cupyx ``csr_array`` or a ``RowSparse``.
 
 - It is canonical: indices are in range, sorted within a row, and never repeated.
   Kernels check no bounds, so whatever enters from outside is checked first.
@@ -9,7 +9,7 @@ A block is a SciPy ``csr_array``, a cupyx ``csr_matrix`` or a ``RowSparse``.
 - A stored value may be zero.
 """
 
-from dsparse.blocks import sizes as sizes
+from dsparse.blocks import sizes as sizes, transport
 from dsparse.blocks.csr import (
     empty_csr,
     full_csr,
@@ -19,13 +19,22 @@ from dsparse.blocks.csr import (
     row_range,
     with_data,
 )
-from dsparse.blocks.device import Block, Buffer, device_of, module_for, namespace, to_device
+from dsparse.blocks.device import (
+    Block,
+    Buffer,
+    NoGPUError,
+    device_of,
+    module_for,
+    namespace,
+    to_device,
+)
 from dsparse.blocks.piece import Piece
 from dsparse.blocks.row_sparse import RowSparse
 
 __all__ = [
     "Block",
     "Buffer",
+    "NoGPUError",
     "Piece",
     "RowSparse",
     "device_of",
@@ -40,3 +49,5 @@ __all__ = [
     "to_device",
     "with_data",
 ]
+
+transport.register()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dsparse.blocks.device import Block, Buffer, module_for, namespace
+from dsparse.blocks.device import Block, Buffer, device_of, module_for, namespace
 from dsparse.blocks.row_sparse import RowSparse
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -27,6 +27,11 @@ def make_csr(data: Buffer, indices: Buffer, indptr: Buffer, ncols: int) -> Block
     if indices.dtype != indptr.dtype or (indices.dtype != _INT64 and max(shape) >= 2**31):
         width = index_dtype(*shape, len(data))
         indices, indptr = indices.astype(width, copy=False), indptr.astype(width, copy=False)
+    if type(data) is not np.ndarray and device_of(data) == "cuda":
+        from cupyx.scipy.sparse import csr_array as cuda_array
+
+        # The public constructor waits for the GPU, and refuses integer values.
+        return cuda_array._from_parts(data, indices, indptr, shape, has_canonical_format=True)
     block = object.__new__(csr_array)
     block.__dict__.update(_CANONICAL_STATE, data=data, indices=indices, indptr=indptr, _shape=shape)
     return block

@@ -15,6 +15,13 @@ def csr_bytes(block: Block) -> int:
     return _OBJECT_BYTES + block.data.nbytes + block.indices.nbytes + block.indptr.nbytes
 
 
+@sizeof.register_lazy("cupyx")
+def _register_cupyx() -> None:
+    from cupyx.scipy import sparse
+
+    sizeof.register((sparse.csr_array, sparse.csc_array), csr_bytes)
+
+
 @sizeof.register(RowSparse)
 def row_sparse_bytes(block: RowSparse) -> int:
     return _OBJECT_BYTES + block.data.nbytes + block.indices.nbytes

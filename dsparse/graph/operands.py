@@ -10,10 +10,10 @@ import numpy as np
 from dask.array.core import concatenate3
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from dsparse.blocks import Buffer, device_of, module_for, namespace, to_device
+from dsparse.blocks import Buffer, device_of, namespace, to_device
 from dsparse.graph.naming import buffer_token, token_of
 from dsparse.graph.partition import Chunks, overlaps, spans
-from dsparse.graph.tasks import BlockTask, Layer, add_layer, layers_of
+from dsparse.graph.tasks import BlockTask, Layer, add_layer, dense_meta, layers_of
 from dsparse.kernels import backend_for
 from dsparse.kernels.rows import as_slice
 
@@ -115,9 +115,7 @@ def as_dask_array(array: Any, chunks: tuple[Chunks, ...] | None, device: str) ->
         array = da.from_array(copy, chunks or -1, name=f"operand-{token_of(token, chunks)}")
     if device_of(array._meta) == device:
         return array
-    return array.map_blocks(
-        to_device, device, meta=module_for(device).empty((0,) * array.ndim, array.dtype)
-    )
+    return array.map_blocks(to_device, device, meta=dense_meta(array.ndim, array.dtype, device))
 
 
 def _references(keys: Any) -> Any:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import dask.array as da
+from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task
 
-from dsparse.blocks import module_for
+from dsparse.blocks import Buffer, NoGPUError, module_for
 
 Key = Any
 Tasks = dict[Key, Any]
@@ -58,8 +59,25 @@ def layers_of(collection: Any) -> list[Layer]:
     return [Layer(name, graph) for name in names]
 
 
+def meta_device(device: str) -> str:
+    """Where this process keeps the empty samples by which Dask knows an array's chunks.
+
+    A cluster's client may lack the workers' GPU. With no cluster, that is an error.
+    """
+    try:
+        module_for(device)
+    except NoGPUError:
+        if not hasattr(get_scheduler(), "__self__"):  # a client's scheduler is its method
+            raise
+        return "cpu"
+    return device
+
+
+def dense_meta(ndim: int, dtype: Any, device: str) -> Buffer:
+    return module_for(meta_device(device)).empty((0,) * ndim, dtype)
+
+
 def dense_array(
     layer: Layer, chunks: tuple[tuple[int, ...], ...], dtype: Any, device: str
 ) -> da.Array:
-    meta = module_for(device).empty((0,) * len(chunks), dtype)
-    return da.Array(layer.graph, layer.name, chunks, meta=meta)
+    return da.Array(layer.graph, layer.name, chunks, meta=dense_meta(len(chunks), dtype, device))

@@ -109,8 +109,10 @@ class DashboardPage(SchedulerPlugin):
     idempotent = True
 
     async def start(self, scheduler: Scheduler) -> None:
+        scheduler.handlers[TASK_COUNTS] = lambda: _task_counts(scheduler)
+        if not scheduler.http_application.applications:
+            return  # the dashboard is turned off
         # The pattern allows for a --dashboard-prefix.
         route = (rf"(?:/.*)?/{_PAGE}", _Handler, {"scheduler": scheduler})
         scheduler.http_application.add_handlers(".*", [route])
         template_variables(scheduler)["pages"].append(_PAGE)
-        scheduler.handlers[TASK_COUNTS] = lambda: _task_counts(scheduler)

@@ -1,0 +1,1 @@
+"""Pictures of arrays: the notebook view and density images."""

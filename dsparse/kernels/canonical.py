@@ -141,5 +141,7 @@ def canonical_rows(data: Buffer, ids: Buffer, shape: tuple[int, ...]) -> RowSpar
     if len(distinct) == len(ids):
         return RowSparse(data[first], distinct, shape)
     sums = xp.zeros((len(distinct), *shape[1:]), accumulator(data.dtype))
-    xp.add.at(sums, places, data.astype(sums.dtype, copy=False))
+    # CuPy cannot add complex numbers in place, so they go as pairs of real ones.
+    parts = sums.real.dtype
+    xp.add.at(sums.view(parts), places, xp.ascontiguousarray(data, sums.dtype).view(parts))
     return RowSparse(sums.astype(data.dtype, copy=False), distinct, shape)

@@ -21,9 +21,12 @@ from dsparse.blocks import (
     to_device,
 )
 from dsparse.kernels import backend_for
-from dsparse.kernels.elementwise import apply_steps
+from dsparse.kernels.elementwise import Pending, apply_steps
 from dsparse.kernels.rows import Selection, as_ids, select, take_rows
 from dsparse.kernels.steps import Step
+
+#: The largest tile of a chain whose rows can grow, on a device that otherwise takes whole blocks.
+_GROWN_TILE_ENTRIES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,12 @@ class Map(Stage):
     def tile(self, stream: "Stream", rows: Selection, out: Buffer | None = None) -> Block:
         return apply_steps(stream.resolve(self.source, rows), self.bound_steps(stream, rows), out)
 
+    def pending(self, stream: "Stream", rows: Selection) -> Pending:
+        """The tile, short of the generatable steps that end it."""
+        steps = self.bound_steps(stream, rows)
+        done = max((i + 1 for i, (step, _) in enumerate(steps) if not step.generatable), default=0)
+        return Pending(apply_steps(stream.resolve(self.source, rows), steps[:done]), steps[done:])
+
     def offsets(self, stream: "Stream") -> Buffer:
         return stream.offsets(self.source)
 
@@ -105,6 +114,7 @@ class Call(Stage):
 
     def offsets(self, stream: "Stream") -> Buffer:
         if self.bound is not None:
+            stream.grows = True
             whole = [stream.whole(arg) for arg in self.args]
             return self.bound(*whole)
         first, *others = {
@@ -132,13 +142,18 @@ class Chain:
             stream.kernels.reuse_scratch(False)
 
 
+def _is_dense(arg: Any) -> bool:
+    return type(arg) is np.ndarray or hasattr(type(arg), "__cuda_array_interface__")
+
+
 class Stream:
     """One block of a chain's result, not yet computed. A tile is valid until the next is taken."""
 
     def __init__(self, chain: Chain, shape: tuple[int, ...], args: Sequence[Any]) -> None:
         self.stage, self.row_sparse, self.shape = chain.stage, chain.row_sparse, shape
         self.xp, self.kernels = module_for(chain.device), backend_for(chain.device)
-        self.args = [to_device(a, chain.device) if type(a) is np.ndarray else a for a in args]
+        self.device, self.grows = chain.device, False
+        self.args = [to_device(a, chain.device) if _is_dense(a) else a for a in args]
         self._tiles: dict[Stage, tuple[Selection, Block]] = {}
         self._offsets: dict[Stage, Buffer] = {}
 
@@ -168,7 +183,11 @@ class Stream:
         height, size = self.shape[0], self.kernels.TILE_ENTRIES
         if isinstance(self.stage, Load):
             return [0, height]
+        source = self.stage.source if isinstance(self.stage, Map) else None
+        if isinstance(source, Load) and len(self.whole(source).data) <= size:
+            return [0, height]  # known without reading an offset, for which a GPU would wait
         offsets = self.offsets(self.stage)
+        size = min(size, _GROWN_TILE_ENTRIES) if self.grows else size
         if (total := int(offsets[-1])) <= size:
             return [0, height]
         count = -(-total // size)
@@ -194,6 +213,17 @@ class Stream:
         height = max(1, self.kernels.TILE_ENTRIES // max(1, self.shape[1]))
         for top in range(0, len(block.indices), height):
             yield block.indices[top : top + height], full_csr(block.data[top : top + height])
+
+    def for_summing(self) -> Iterator[tuple[Any, Block | Pending]]:
+        """The same pairs, for ``add_sums``, ``add_squares`` and ``add_moments``.
+
+        A GPU has no cache to hold a tile, so there those kernels apply the last steps themselves.
+        """
+        if self.device == "cpu" or self.row_sparse or not isinstance(self.stage, Map):
+            yield from self
+            return
+        for rows in self.ranges(self.cuts()):
+            yield slice(rows.start, rows.stop), self.stage.pending(self, rows)
 
     def row_ids(self, rows: Any) -> Buffer:
         """The numbers within the block of a tile's rows."""

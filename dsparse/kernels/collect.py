@@ -17,7 +17,8 @@ def collect(stream: Stream, dtype: np.dtype[Any]) -> Block:
         source = stream.whole(stage.source)
         data = stream.xp.empty(len(source.data), dtype)
         for rows in stream.ranges(cuts):
-            stage.tile(stream, rows, data[source.indptr[rows.start] : source.indptr[rows.stop]])
+            first, last = int(source.indptr[rows.start]), int(source.indptr[rows.stop])
+            stage.tile(stream, rows, data[first:last])
         return with_data(source, data)
     return _collect_tiles(stream, dtype)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from dsparse.blocks import Block, Buffer, RowSparse, namespace, with_data
 from dsparse.kernels import backend
@@ -10,6 +10,17 @@ from dsparse.kernels.steps import Step, evaluate
 
 #: A step with its dense arguments, in order.
 Bound = tuple[Step, Sequence[Any]]
+
+
+class Pending(NamedTuple):
+    """A CSR tile, and generatable steps that the kernel which reads it has yet to apply."""
+
+    block: Block
+    steps: Sequence[Bound]
+
+    @property
+    def dtype(self) -> Any:
+        return self.steps[-1][0].dtype if self.steps else self.block.dtype
 
 
 def entry_rows(block: Block) -> Buffer:

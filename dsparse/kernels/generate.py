@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dsparse.blocks import Block, Buffer, RowSparse, index_dtype, make_csr, offsets_from
-from dsparse.kernels import backend_for
+from dsparse.kernels import backend, backend_for
 from dsparse.kernels.convert import from_coordinates, move_block, to_row_sparse
 from dsparse.kernels.elementwise import keep_entries
 from dsparse.kernels.positions import coordinates
@@ -156,5 +156,5 @@ def diagonal_block(
 
 def share_of(block: Block, rows: Any, seed: int, low: float, high: float) -> Block:
     """The entries whose draw, a function of their position, falls between two bounds."""
-    draws = backend_for("cpu").uniforms(seed, *coordinates(block, rows))
+    draws = backend(block.data).uniforms(seed, *coordinates(block, rows))
     return keep_entries(block, (low <= draws) & (draws < high))

@@ -74,6 +74,8 @@ def transposed(block: Block, rows: range, height: int) -> Piece:
 
 def moved(block: Block, rows: Buffer, targets: Buffer) -> Piece:
     """A block's ``rows``, bound for the rows ``targets`` of another array, which rise."""
+    xp = namespace(block.data)
+    rows, targets = xp.asarray(rows), xp.asarray(targets)
     if not isinstance(block, RowSparse):
         return Piece(targets, block, rows)
     found, places = locate(block.indices, rows)

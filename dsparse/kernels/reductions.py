@@ -5,7 +5,7 @@ only one for ``axis=None``. States describe stored entries and the zeros between
 one column, or one element, for each lane.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -34,10 +34,10 @@ def lane_count(stream: Stream, axis: Axis) -> int:
 
 
 def _with_lanes(
-    stream: Stream, axis: Axis, *states: Buffer
+    tiles: Iterable[tuple[Any, Block]], axis: Axis, *states: Buffer
 ) -> Iterator[tuple[Any, Block, list[Buffer]]]:
     """Each tile with the part of the states that it updates."""
-    for rows, tile in stream:
+    for rows, tile in tiles:
         lanes = [state[rows] for state in states] if axis == 1 else list(states)
         yield rows, tile, lanes
         if axis == 1 and not isinstance(rows, slice):
@@ -47,7 +47,7 @@ def _with_lanes(
 
 def sum_partial(stream: Stream, axis: Axis, dtype: np.dtype[Any], rows: range) -> Buffer:
     sums = stream.xp.zeros(lane_count(stream, axis), accumulator(dtype))
-    for _, tile, lanes in _with_lanes(stream, axis, sums):
+    for _, tile, lanes in _with_lanes(stream.for_summing(), axis, sums):
         stream.kernels.add_sums(tile, axis, *lanes)
     return sums
 
@@ -85,7 +85,7 @@ def moments_partial(stream: Stream, axis: Axis, dtype: np.dtype[Any], rows: rang
     keeps its digits when the mean dwarfs the spread.
     """
     state = stream.kernels.zeros((lane_count(stream, axis), 4), np.float64)
-    for _, tile, lanes in _with_lanes(stream, axis, state):
+    for _, tile, lanes in _with_lanes(stream.for_summing(), axis, state):
         stream.kernels.add_moments(tile, axis, *lanes)
     count, _, sums, squares = state.T
     squares -= sums * (sums / stream.xp.maximum(count, 1))
@@ -218,7 +218,7 @@ def norm_partial(
     xp = stream.xp
     sums = xp.zeros(lane_count(stream, axis), np.float64)
     if order == 2:
-        tiles = _with_lanes(stream, axis, sums)
+        tiles = _with_lanes(stream.for_summing(), axis, sums)
         if all([stream.kernels.add_squares(tile, axis, *lanes) for _, tile, lanes in tiles]):  # noqa: C419
             return None, sums
         sums[:] = 0

@@ -22,8 +22,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, Self
 
-from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
+
+from dsparse.io import paths
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _COPY_BYTES = 4 << 20
@@ -32,9 +33,9 @@ _KEPT_NAME = 40
 
 def locate(path: Any, storage_options: dict[str, Any] | None = None) -> tuple[Any, str]:
     """The file system and the absolute path of a place to write. Links are followed."""
-    if not os.fspath(path):
+    if path == "":
         raise ValueError("the path is empty")
-    fs, path = url_to_fs(os.fspath(path), **(storage_options or {}))
+    fs, path = paths.locate(path, storage_options)
     fs.invalidate_cache()
     return fs, os.path.realpath(path) if is_local(fs) else path.rstrip("/")
 
@@ -173,7 +174,7 @@ class Draft:
 
     @property
     def token(self) -> str:
-        """Unique to this write, so that no scheduler takes its tasks for those of an earlier one."""
+        """Unique to this write, so that no scheduler takes its tasks for an earlier one's."""
         return self.staging[-32:]
 
     def check(self) -> bool:
@@ -307,8 +308,8 @@ class Draft:
 def _exchange(new: str, old: str) -> None:
     """Swap two local folders, in one step where the file system can."""
     renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
-    paths = _AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(old)
-    if renameat2 and renameat2(*paths, _RENAME_EXCHANGE) == 0:
+    both = _AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(old)
+    if renameat2 and renameat2(*both, _RENAME_EXCHANGE) == 0:
         return
     aside = _hidden_beside(old)
     os.rename(old, aside)

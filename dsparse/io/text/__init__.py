@@ -1,0 +1,1 @@
+"""Text files: byte ranges, line numbers, compression and numbers."""

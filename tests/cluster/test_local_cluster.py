@@ -1,0 +1,84 @@
+import contextlib
+import socket
+import subprocess
+import sys
+import textwrap
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+import dsparse as ds
+from dsparse.cluster.setup import prepare, release
+
+
+def listening(*processes):
+    return [s.laddr for p in processes for s in p.net_connections() if s.status == "LISTEN"]
+
+
+def test_a_cluster_is_on_loopback_avoids_a_taken_port_and_leaves_nothing(recwarn):
+    me = psutil.Process()
+    with socket.socket() as squatter:
+        with contextlib.suppress(OSError):  # something else has the port, which serves as well
+            squatter.bind(("127.0.0.1", 8787))
+            squatter.listen()
+        before = listening(me)
+        with ds.local_cluster(1, memory_limit="1GB") as client:
+            (pid,) = client.run(lambda: psutil.Process().pid).values()
+            opened = set(listening(me, psutil.Process(pid))) - set(before)
+            (worker,) = client.scheduler_info()["workers"].values()
+            assert len(opened) >= 4 and {address.ip for address in opened} == {"127.0.0.1"}
+            assert client.dashboard_link.startswith("http://127.0.0.1:")
+            assert ":8787" not in client.dashboard_link
+            assert worker["memory_limit"] == 10**9
+        assert not opened & set(listening(me)) and not psutil.pid_exists(pid)
+    assert not [w for w in recwarn if "8787" in str(w.message)]
+    assert int(ds.eye(3).sum()) == 3  # on threads again
+
+
+def test_a_script_needs_no_main_guard_and_an_event_loop_may_be_running(tmp_path):
+    script = """
+        import asyncio, os
+        import dsparse as ds
+
+        def with_pid(block):
+            return block * os.getpid()
+
+        async def as_in_a_notebook():
+            client = ds.local_cluster(1)
+            client.restart()
+            pid = ds.eye(1).map_blocks(with_pid).sum().compute()
+            print(pid in client.run(os.getpid).values())
+            client.close()
+
+        print("top")
+        asyncio.run(as_in_a_notebook())
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
+    command = [sys.executable, tmp_path / "script.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "top\nTrue\n"), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"n_workers": 0}, "at least one worker"), ({"n_workers": 2, "gpus": "all"}, "not both")],
+)
+def test_impossible_clusters_are_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        ds.local_cluster(**arguments)
+
+
+def test_release_takes_the_plugins_off_the_workers():
+    def ours(dask_worker):
+        return sum(name.startswith("dsparse") for name in dask_worker.plugins)
+
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, processes=False, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        prepare(client)
+        assert list(client.run(ours).values()) == [2]
+        release(client)
+        assert list(client.run(ours).values()) == [0]

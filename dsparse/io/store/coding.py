@@ -80,18 +80,23 @@ def _pack(
     return Shard(b"".join([*frames, index.tobytes()]), dtype, count, run)
 
 
+def check_blosc_frame(frame: Any, nbytes: int) -> None:
+    """Blosc trusts the sizes in a frame's header, and would read past the end of a cut one."""
+    if len(frame) < _FRAME_SIZES.size or _FRAME_SIZES.unpack_from(frame) != (nbytes, len(frame)):
+        raise FormatError("a compressed frame has the wrong size")
+
+
 def _frames(shard: Shard) -> list[memoryview]:
-    """A shard's frames, checked so that neither Blosc nor an allocation trusts a false size."""
+    """A shard's frames, checked before anything of the size that they claim is allocated."""
     content, index_bytes = memoryview(shard.content), 16 * -(-shard.count // shard.run)
     if index_bytes > len(content):
         raise FormatError(f"{len(content)} bytes cannot hold {shard.count:,} numbers")
     frames, end = [], 0
     for start, size in struct.iter_unpack("<QQ", content[len(content) - index_bytes :]):
-        frame, expected = content[start : start + size], (shard.run * shard.dtype.itemsize, size)
-        if start != end or not 16 <= size == len(frame):
+        frame = content[start : start + size]
+        if start != end or size != len(frame):
             raise FormatError("the index of a shard does not match its frames")
-        if _FRAME_SIZES.unpack_from(frame) != expected:
-            raise FormatError("a compressed frame has the wrong size")
+        check_blosc_frame(frame, shard.run * shard.dtype.itemsize)
         frames.append(frame)
         end += size
     return frames

@@ -1,0 +1,1 @@
+"""Matrices inside HDF5 files and Zarr folders that other programs wrote."""

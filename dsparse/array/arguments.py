@@ -6,8 +6,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from dsparse.blocks import device_of, module_for
+from dsparse.blocks import device_of
 from dsparse.graph.operands import with_known_chunks
+from dsparse.graph.tasks import meta_device
 
 
 def check_shape(shape: Any, row_sparse: bool = False) -> tuple[int, ...]:
@@ -24,7 +25,7 @@ def check_device(device: str | None, default: str = "cpu") -> str:
     device = default if device is None else device
     if device not in ("cpu", "cuda"):
         raise ValueError(f"unknown device {device!r}: use 'cpu' or 'cuda'")
-    module_for(device)
+    meta_device(device)
     return device
 
 

@@ -13,6 +13,7 @@ from dask.base import DaskMethodsMixin
 
 from dsparse.blocks import Block
 from dsparse.expr import sources
+from dsparse.expr.elementwise import astype
 from dsparse.expr.lowering import lower
 from dsparse.expr.nodes import Layout, Node, Stored
 from dsparse.graph.tasks import add_layer
@@ -134,10 +135,22 @@ class Collection(DaskMethodsMixin):
         return _persisted, (self._node.name, self._node.layout, self._transposed)
 
 
+def check_cuda_dtype(dtype: np.dtype[Any]) -> None:
+    if dtype.kind in "iu":
+        raise TypeError(
+            f"on CUDA, CSR and CSC arrays cannot hold {dtype}, because cupyx holds no integers: "
+            "call astype(float) first, or pass dtype="
+        )
+
+
 def wrap(node: Node, transposed: bool = False) -> SparseArray:
     """The array that a node, or its transpose, stands for."""
     import dsparse.array.classes  # noqa: F401  (it defines the classes from functions that use this one)
 
+    if node.device == "cuda" and (transposed or not node.row_sparse):
+        check_cuda_dtype(node.dtype)
+    if transposed and node.dtype == np.float16:
+        node = astype(node, np.float32)
     return Collection._classes["csc" if transposed else "row_sparse" if node.row_sparse else "csr"](
         node
     )

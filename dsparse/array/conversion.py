@@ -18,6 +18,7 @@ from dsparse.expr.lowering import compute_blocks, feed, lower, map_layer, same
 from dsparse.expr.nodes import Blockwise, Node
 from dsparse.graph import partition
 from dsparse.graph.naming import token_of
+from dsparse.graph.tasks import meta_device
 from dsparse.kernels.convert import scatter_into
 
 if TYPE_CHECKING:
@@ -54,9 +55,7 @@ def transpose(a: Collection, axes: Any = None) -> SparseArray:
         return a._like(a._node)
     if a.ndim > 2:
         return wrap(storage.permute_axes(a._node, order))
-    if a._transposed:
-        return wrap(a._node)
-    return wrap(elementwise.astype(a._node, np.float32) if a.dtype == np.float16 else a._node, True)
+    return wrap(a._node, not a._transposed)
 
 
 def tostype(a: Collection, stype: str) -> Any:
@@ -78,8 +77,6 @@ def tostype(a: Collection, stype: str) -> Any:
 def astype(a: Collection, dtype: Any, copy: bool = True) -> Any:
     """The values in another dtype. The pattern is shared, and values that become 0 stay stored."""
     node = elementwise.astype(a._node, dtype, "astype")
-    if a._transposed and node.dtype == np.float16:
-        node = elementwise.astype(node, np.float32)
     return a if node is a._node and not copy else a._like(node)
 
 
@@ -156,7 +153,7 @@ def to_dask_array(a: Collection) -> da.Array:
     layer = map_layer(
         name, keys, _transposed_view if a._transposed else same, [feed(node, node.chunks)]
     )
-    meta = empty_csr((0, 0), node.dtype, node.device)
+    meta = empty_csr((0, 0), node.dtype, meta_device(node.device))
     return da.Array(
         layer.graph,
         name,

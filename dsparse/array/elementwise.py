@@ -47,25 +47,23 @@ def elementwise(func: Callable[..., Any], *inputs: Any, label: str | None = None
     ]
     sparse = [i for i, x in enumerate(operands) if isinstance(x, Collection)]
     result = nodes.outcome(func, operands, sparse)
-    if (
-        not sparse
-        or not result.sparse
-        or len(sparse) > 2
-        or (len(sparse) == 2 and len(operands) > 2)
-    ):
+    if not (result.sparse and (len(sparse) == 1 or len(sparse) == len(operands) == 2)):
         return _dense(func, label, operands, shape, result.dtype, device)
     if len(sparse) == 2:
         return _between_sparse(func, label, operands, shape, result)
     array = operands[sparse[0]]
     node = broadcast(array._node, array._oriented(shape))
-    if array._transposed and (func in nodes.COMPARISONS or result.dtype == np.float16):
-        node = storage.to_csr(node)
     node = nodes.apply(
         label, func, [node if x is array else _for_node(x, array) for x in operands], result
     )
-    return array._like(
-        nodes.drop_zeros(node) if func in nodes.COMPARISONS and not node.row_sparse else node
+    return (
+        _without_zeros(node, array._transposed) if func in nodes.COMPARISONS else array._like(node)
     )
+
+
+def _without_zeros(node: Node, transposed: bool) -> SparseArray:
+    """An array that stores no zeros, unless they pad the rows of a row-sparse one."""
+    return wrap(node if node.row_sparse else nodes.drop_zeros(node), transposed)
 
 
 def _for_node(x: Any, array: Collection) -> Any:
@@ -99,18 +97,12 @@ def _between_sparse(
         # Repeating a row or column would cost far more than the entries that it multiplies.
         large = large if small.stype == large.stype else tostype(large, "csr")
         product = elementwise(nodes.multiply_sparse, large, todense(small), label=label)
-        return (
-            product
-            if product.stype == "row_sparse"
-            else product._like(nodes.drop_zeros(product._node))
-        )
+        return _without_zeros(product._node, product._transposed)
     parts, transposed = in_one_type(arrays)
-    parts = [storage.to_csr(node) for node in parts] if transposed else parts
     shape = shape[::-1] if transposed else shape
     chunks = next(node.chunks for node in parts if node.shape[0] == shape[0])
     a, b = on_common_blocks([broadcast(node, shape, chunks) for node in parts])
-    node = nodes.combine(label, func, a, b, result)
-    return wrap(node if node.row_sparse else nodes.drop_zeros(node), transposed)
+    return _without_zeros(nodes.combine(label, func, a, b, result), transposed)
 
 
 def _quietly(func: Callable[..., Any], *args: Any) -> Any:

@@ -42,7 +42,7 @@ class GroupBy:
             raise TypeError(f"labels must be integers, not {labels.dtype}")
         if labels.shape != a.shape[:1]:
             raise ValueError(
-                f"expected a label for each of {a.shape[0]} rows, not labels of shape {labels.shape}"
+                f"expected a label for each of {a.shape[0]} rows, not shape {labels.shape}"
             )
         if labels.size and labels.min() < 0:
             raise ValueError(f"labels must not be negative, but one is {labels.min()}")

@@ -10,7 +10,6 @@ import numpy as np
 
 from dsparse.array import rewrites
 from dsparse.array.base import Collection
-from dsparse.array.conversion import block_node
 from dsparse.array.elementwise import as_operand, elementwise
 from dsparse.blocks import Buffer
 from dsparse.expr import elementwise as nodes
@@ -148,7 +147,10 @@ def imag(a: Any) -> Any:
 
 def pattern(a: Collection, dtype: Any = None) -> SparseArray:
     """One wherever an entry is stored, even a zero, in the array's dtype by default."""
-    return a._like(nodes.ones(block_node(a), a.dtype if dtype is None else dtype))
+    dtype = a.dtype if dtype is None else dtype
+    if a._transposed and a._node.row_sparse:  # the zeros that pad its columns are not entries
+        return a._like(nodes.astype(nodes.astype(a._node, bool), dtype))
+    return a._like(nodes.ones(a._node, dtype))
 
 
 def eliminate_zeros(a: Collection) -> SparseArray:

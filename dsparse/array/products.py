@@ -12,12 +12,12 @@ import numpy as np
 
 from dsparse.array.base import Collection, check_stype, common_device, wrap
 from dsparse.array.construction import asarray
-from dsparse.array.conversion import csr_node, row_node, tostype, transpose
+from dsparse.array.conversion import block_node, csr_node, row_node, tostype, transpose
 from dsparse.array.creation import zeros
 from dsparse.array.elementwise import as_operand, elementwise
 from dsparse.blocks import device_of
-from dsparse.expr import products as nodes, storage
-from dsparse.expr.elementwise import astype, is_scalar, ones
+from dsparse.expr import products as nodes
+from dsparse.expr.elementwise import is_scalar
 from dsparse.kernels.convert import storable
 
 if TYPE_CHECKING:
@@ -124,21 +124,18 @@ def sampled_matmul(u: Any, v: Any, mask: Any, *, dtype: Any = None) -> SparseArr
     mask = asarray(mask)
     u, v, dtype = _factors(u, v, dtype, mask, vectors=False)
     _check_result_shape("mask", mask, u, v)
-    if mask._transposed:
-        return transpose(sampled_matmul(v.T, u.T, transpose(mask), dtype=dtype))
-    pattern = storage.to_csr(ones(mask._node, bool)) if mask._node.row_sparse else mask._node
-    stored = storable(dtype, row_sparse=False)
-    if isinstance(u, Collection) and isinstance(v, Collection):
-        node = nodes.sampled_sparse(pattern, row_node(u), row_node(v), stored)
-    elif not isinstance(u, Collection) and (
-        not isinstance(v, Collection) or v.T.stype == "row_sparse"
-    ):
-        node = nodes.sampled_dense(
-            pattern, u, v._node if isinstance(v, Collection) else v.T, stored
-        )
-    else:
+    table = isinstance(v, Collection) and v._transposed and v._node.row_sparse
+    if isinstance(u, Collection) != isinstance(v, Collection) and not table:
         raise TypeError("u and v must be both dense or both sparse")
-    return wrap(astype(storage.to_row_sparse(node), dtype) if mask._node.row_sparse else node)
+    if mask._transposed and isinstance(u, Collection) == isinstance(v, Collection):
+        return transpose(sampled_matmul(v.T, u.T, wrap(block_node(mask)), dtype=dtype))
+    stored = storable(dtype, row_sparse=False)
+    pattern = mask._node if mask.stype == "csr" else csr_node(mask.pattern(bool))
+    if isinstance(u, Collection):
+        node = nodes.sampled_sparse(pattern, row_node(u), row_node(v), stored)
+    else:
+        node = nodes.sampled_dense(pattern, u, v._node if table else v.T, stored)
+    return tostype(wrap(node), mask.stype).astype(dtype)
 
 
 def _floor(threshold: Any, dtype: np.dtype[Any]) -> Any:
@@ -180,9 +177,8 @@ def matmul_topk(
     device = device_of(getattr(a, "_meta", a)) if placed is None else placed.device
     if (floor := _floor(threshold, dtype)) is None or not k:
         return zeros((a.shape[0], b.shape[1]), dtype=dtype, device=device)
-    skipped = (
-        None if exclude is None else csr_node(wrap(ones(exclude._node, bool), exclude._transposed))
-    )
+    skipped = None if exclude is None else csr_node(exclude.pattern(bool))
+
     if isinstance(a, Collection):
         scores = nodes.times_sparse(row_node(a), row_node(b), dtype, top=k)
     else:

@@ -24,7 +24,9 @@ def product_diagonal(node: Node, offset: int) -> da.Array | None:
     """``diagonal(A @ B) = (A * B.T).sum(axis=1)``, over the rows that the diagonal crosses."""
     if node.factors is None:
         return None
-    a, b = (wrap(*factor).astype(node.dtype).astype(working(node.dtype)) for factor in node.factors)
+    # An array on CUDA holds no integers, so there booleans are counted in floating point.
+    counted = np.float64 if node.device == "cuda" and node.dtype == bool else working(node.dtype)
+    a, b = (wrap(*factor).astype(node.dtype).astype(counted) for factor in node.factors)
     rows = crossed_rows(node.shape, offset)
     columns = range(rows.start + offset, rows.stop + offset)
     terms = elementwise(np.multiply, a[as_slice(rows)], transpose(b)[as_slice(columns)])

@@ -165,4 +165,4 @@ def to_triplets(a: Collection) -> Any:
     frames, node = require("dask.dataframe", "dataframe"), block_node(a)
     meta = _frame(empty_block((0, 0), a.dtype, False, "cpu"), range(0), False)
     parts = Blockwise("to_triplets", node.layout, (node, RowNumbers(), a._transposed), _frame)
-    return frames.from_delayed(delayed_blocks(parts), meta=meta, verify_meta=False)
+    return frames.from_delayed(delayed_blocks(parts), meta=meta)

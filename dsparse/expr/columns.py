@@ -11,7 +11,7 @@ from dsparse.expr.rereading import on_last_reading
 from dsparse.expr.rows import on_common_blocks
 from dsparse.graph.operands import Dense, Whole
 from dsparse.kernels import columns as kernels
-from dsparse.kernels.rows import Selection
+from dsparse.kernels.rows import Selection, as_ids
 
 #: Up to this width a table with a number for each column beats searching the kept ones.
 _TABLE_COLUMNS = 1 << 20
@@ -47,7 +47,9 @@ def take_columns(node: Node, selection: Selection, axis: int = 1) -> Node:
             return Rowwise(
                 "", layout, (take_columns(node, selection[::-1]),), kernels.reverse_columns
             )
-        return Rowwise("getitem", layout, (node, selection), kernels.take_ascending)
+        if selection.step == 1 or ncols > _TABLE_COLUMNS:
+            return Rowwise("getitem", layout, (node, selection), kernels.take_ascending)
+        selection = as_ids(selection)
     if not (selection[1:] > selection[:-1]).all():
         distinct, counts = np.unique(selection, return_counts=True)
         routes = shared(offsets_from(counts)), shared(np.argsort(selection, kind="stable"))

@@ -24,6 +24,8 @@ from dsparse.kernels.canonical import check_ids
 
 #: Gives a part's rows, columns and values. The ids are within the array's shape.
 Read = Callable[..., tuple[Buffer, Buffer, Buffer]]
+#: Even rows with no entries cost memory and blocks, so a file cannot claim any number.
+MAX_ROWS = 2**40
 _SAMPLED_ROWS = 512
 
 

@@ -12,24 +12,12 @@ from natsort import natsorted
 
 from dsparse.errors import FormatError
 from dsparse.graph.naming import token_of
+from dsparse.io.atomic import is_local
 
 Options = dict[str, Any] | None
 
 #: What file systems report that changes when a file is written again. Read times are left out.
-_VERSION_KEYS = (
-    "etag",
-    "generation",
-    "versionid",
-    "mtime",
-    "created",
-    "ino",
-    "lastmodified",
-    "last_modified",
-    "last-modified",
-    "updated",
-    "crc",
-    "sha",
-)
+_VERSION_KEYS = ("mtime", "created", "ino", "last_modified", "last-modified", "crc", "sha")
 
 
 def redact(url: str) -> str:
@@ -48,7 +36,7 @@ def locate(path: Any, storage_options: Options = None) -> tuple[Any, str]:
 
 def location_of(fs: Any, path: str) -> str:
     """How messages name a path: absolute, and without credentials."""
-    return path if "file" in fs.protocol else redact(fs.unstrip_protocol(path))
+    return path if is_local(fs) else redact(fs.unstrip_protocol(path))
 
 
 @dataclass(frozen=True)
@@ -108,7 +96,9 @@ def file_at(fs: Any, path: str) -> File:
         return File(location, 0, "", True, fs, path)
     if info["type"] != "file" or info["size"] is None:
         raise ValueError(f"{location} is a stream of unknown size: save it to a file first")
-    version = token_of([str(info.get(key)) for key in _VERSION_KEYS])
+    # An ETag is enough, and the other details differ between a listing and a look-up.
+    keys = ("etag",) if info.get("etag") else _VERSION_KEYS
+    version = token_of([str(info.get(key)).strip('"') for key in keys])
     return File(location, int(info["size"]), version, False, fs, path)
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from dsparse.errors import FormatError
+from dsparse.io.parts import MAX_ROWS
 from dsparse.io.text.spans import Line, Text
 
 #: The numbers in a value of each field.
@@ -14,8 +15,6 @@ _BANNER = {
     "field": tuple(FIELDS),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
-#: Even rows with no entries cost memory and blocks, so a size line cannot claim any number.
-MAX_ROWS = 2**40
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from dsparse.io.text import values
 from dsparse.io.text.spans import Span, cut_into_spans, field_at, open_text
 from dsparse.kernels.convert import storable
 from dsparse.kernels.cpu import parse_lines
+from dsparse.kernels.cpu.parse_numbers import NOT_DIGITS
 
 if TYPE_CHECKING:
     from dsparse.array.classes import SparseArray
@@ -140,7 +141,7 @@ def _choose_dtype(header: Header, dtype: Any, flags: list[int], location: str) -
     if dtype is not None:
         dtype = storable(dtype, row_sparse=False)
     elif header.field == "integer":
-        dtype = values.inferred_dtype([seen & ~values.numbers.NOT_DIGITS for seen in flags])
+        dtype = values.inferred_dtype([seen & ~NOT_DIGITS for seen in flags])
     else:
         dtype = np.dtype({"complex": "c16", "unsigned-integer": "u8"}.get(header.field, "f8"))
     if header.field == "complex" and dtype.kind != "c":

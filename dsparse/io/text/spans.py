@@ -12,10 +12,11 @@ import numpy as np
 from dsparse.blocks import Buffer
 from dsparse.errors import FormatError
 from dsparse.graph import partition
+from dsparse.io.atomic import is_local
 from dsparse.io.parts import run_on_parts
 from dsparse.io.paths import File
 from dsparse.io.text.compression import compression_of, unpacked, unpacked_start
-from dsparse.kernels.cpu.parse_numbers import CR, LF, PADDING
+from dsparse.kernels.cpu.parse_numbers import LF, PADDING
 
 #: Parsing needs a few times a span's size, so spans are smaller than Dask's usual chunk.
 _SPAN_BYTES = 32 << 20
@@ -35,7 +36,7 @@ class Text:
     def read_into(self, start: int, out: Buffer) -> int:
         if self.compression:
             return unpacked(self.file, self.compression).read_into(start, out)
-        if "file" in self.file.fs.protocol:
+        if is_local(self.file.fs):
             with self.file.open() as stream:
                 stream.seek(start)
                 return stream.readinto(out)
@@ -59,7 +60,7 @@ class Text:
         return at
 
     def head(self) -> Iterator["Line"]:
-        """The first lines, for a reader that needs few of them."""
+        """The first lines, for a reader that needs few of them. An empty file has one."""
         at, size = 0, _PROBE_BYTES
         while size <= MAX_LINE_BYTES:
             packed = self.compression
@@ -68,7 +69,7 @@ class Text:
                 raise self.error(0, "this is binary or UTF-16: save it as UTF-8 text")
             at = at or len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
             lines, ended = data[at:].splitlines(keepends=True), len(data) < size
-            for line in lines if ended else lines[:-1]:
+            for line in (lines or [b""]) if ended else lines[:-1]:
                 yield Line(at, at + len(line), line.rstrip(b"\r\n").decode(errors="replace"))
                 at += len(line)
             if ended:
@@ -157,8 +158,13 @@ def cut_into_spans(texts: Sequence[Text], starts: Sequence[int]) -> list[list[Sp
     return spans
 
 
-def field_at(buffer: Buffer, offset: int, ends: bytes = b" \t") -> str:
+def padded(text: bytes) -> Buffer:
+    """Text as the parsing kernels take it."""
+    return np.frombuffer(bytearray(text + b"\n" * PADDING), np.uint8)
+
+
+def field_at(buffer: Buffer, offset: int) -> str:
     """The text of a field, quoted for a message."""
     shown = buffer[offset : offset + 40].tobytes()
-    size = next((i for i, char in enumerate(shown) if char in (*ends, LF, CR)), len(shown))
+    size = next((i for i, char in enumerate(shown) if char in b" \t\r\n"), len(shown))
     return repr(shown[:size].decode(errors="replace") + "..." * (size == 40))

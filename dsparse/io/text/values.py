@@ -26,9 +26,9 @@ def as_values(bits: Buffer, dtype: np.dtype[Any]) -> Buffer:
 
 
 def inferred_dtype(flags: list[int]) -> np.dtype[Any]:
-    """The dtype for numbers with these flags."""
+    """The dtype for groups of numbers with these flags."""
     seen = int(np.bitwise_or.reduce([0, *flags]))
-    if seen & numbers.NOT_DIGITS:
+    if seen & numbers.NOT_DIGITS or not flags:
         return np.dtype(np.float64)
     return np.dtype(np.uint64 if seen & numbers.ABOVE_INT64 else np.int64)
 

@@ -63,10 +63,10 @@ def most_lines(text: Buffer) -> int:
 
 
 @kernel
-def count_colons(text: Buffer) -> int:
-    count = 0
+def count_byte(text: Buffer, char: int) -> int:
+    count, wanted = 0, np.uint8(char)
     for k in range(len(text)):
-        count += text[k] == _COLON
+        count += text[k] == wanted
     return count
 
 
@@ -156,6 +156,7 @@ def _is_pair(at: int) -> bool:
 def read_samples(
     text: Buffer,
     multilabel: bool,
+    needs_query: bool,
     first: int,
     last: int,
     lowest: Any,
@@ -167,11 +168,11 @@ def read_samples(
 ) -> tuple[int, int, int, int]:
     """LIBSVM lines, whose indices must be from ``first`` to ``last``, and are written from 0.
 
-    After each line, ``rows[:, line + 1]`` is the entries, labels and query ids so far, and the
-    line's query id. Also returns the number of lines, and the flags of the values.
+    After each line, ``rows[:, line + 1]`` is the entries and labels so far, and the line's query
+    id. Also returns the number of lines, and the flags of the values.
     """
     start, end = _bounds(text)
-    at, count, stored, labelled, queries, seen = start, 0, 0, 0, 0, 0
+    at, count, stored, labelled, seen = start, 0, 0, 0, 0
     rows[:, 0] = 0
     while at < end:
         at = skip_blanks(at)
@@ -194,7 +195,9 @@ def read_samples(
             stop, query, flags = read_index(at + 4)
             if flags or not _ends_pair(byte(stop)):
                 return BAD_PAIR, at - start, 0, 0
-            at, queries = skip_blanks(stop), queries + 1
+            at = skip_blanks(stop)
+        elif needs_query:
+            return TOO_FEW, at - start, 0, 0
         while not _ends_sample(byte(at)):
             stop, index, flags = read_index(at)
             if flags or byte(stop) != _COLON:
@@ -209,8 +212,7 @@ def read_samples(
             indices[unsigned(stored)], values[unsigned(stored)] = index - first, value
             at, stored, seen = skip_blanks(stop), stored + 1, seen | flags
         at, count = next_line(at), count + 1
-        rows[0, count], rows[1, count] = stored, labelled
-        rows[2, count], rows[3, count] = queries, query
+        rows[0, count], rows[1, count], rows[2, count] = stored, labelled, query
     return 0, 0, count, seen
 
 
@@ -228,18 +230,19 @@ def _separates(char: int, separator: int) -> bool:
 
 @kernel
 def split_fields(
-    text: Buffer, separator: int, width: int, wanted: Buffer, lines: Buffer, fields: Buffer
+    text: Buffer, separator: int, width: int, slots: Buffer, lines: Buffer, fields: Buffer
 ) -> tuple[int, int, int]:
-    """Find each line's offset, and where its ``wanted`` fields begin and end, inside any quotes.
+    """Find each line's offset, and where some of its fields begin and end, inside any quotes.
 
-    Lines have ``width`` fields, and then only empty ones. A space as ``separator`` means any run
-    of blanks. ``fields[k, :, line]`` is for ``wanted[k]``. Also returns the number of lines.
+    Lines have ``width`` fields, unless that is 0, and then only empty ones. A space as
+    ``separator`` means any run of blanks. Field ``k`` goes to ``fields[slots[k], :, line]``, unless
+    its slot is negative. Also returns the number of lines.
     """
     start, end = _bounds(text)
     at, count = start, 0
     while at < end:
         line, at = at, _skip_padding(at, separator)
-        found, filled, more = 0, 0, byte(at) != _HASH and byte(at) != _PERCENT
+        found, filled, more = 0, 0, not (_ends_sample(byte(at)) or byte(at) == _PERCENT)
         while more:
             first = last = at
             if byte(at) == _QUOTE:
@@ -258,11 +261,11 @@ def split_fields(
                 at = _skip_padding(at, separator)
             if last > first:
                 filled = found + 1
-                if filled > width:
+                if filled > width > 0:
                     return TOO_MANY, first - start, 0
-            for k in range(len(wanted)):
-                if wanted[k] == found and not is_line_end(byte(line)):
-                    fields[k, 0, count], fields[k, 1, count] = first - start, last - start
+            if found < len(slots) and slots[found] >= 0:
+                fields[slots[found], 0, count] = first - start
+                fields[slots[found], 1, count] = last - start
             found, more = found + 1, not is_line_end(byte(at))
             if more and separator != SPACE:
                 at = _skip_padding(at + 1, separator)
@@ -280,18 +283,18 @@ def read_fields(
 ) -> tuple[int, int, int]:
     """A number from each field. A decimal ``point`` other than a full stop is changed in ``text``.
 
-    Also returns the flags of the numbers.
+    A fault comes with the field's number, not its offset. Also returns the numbers' flags.
     """
     start, seen = _bounds(text)[0], 0
     for k in range(len(out)):
         for place in range(firsts[k], lasts[k] if point != POINT else 0):
             if text[place] == POINT:
-                return NOT_NUMBER, firsts[k], 0
+                return NOT_NUMBER, k, 0
             text[place] = POINT if text[place] == point else text[place]
         stop, out[k], flags = read_rare_number(start + firsts[k], lowest, highest)
         seen |= flags | NOT_NUMBER * (stop != start + lasts[k])
         if seen & UNUSABLE:
-            return seen & UNUSABLE, firsts[k], 0
+            return seen & UNUSABLE, k, 0
     return 0, 0, seen
 
 

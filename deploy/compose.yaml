@@ -1,5 +1,5 @@
 # A cluster on one Docker host. From this folder:
-#   docker compose run --build --rm job
+#   docker compose build && docker compose run --rm job
 #   docker compose down --volumes
 name: dsparse
 

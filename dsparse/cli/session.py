@@ -21,6 +21,17 @@ def _gpus(context: click.Context, flag: click.Parameter, text: str | None) -> An
     return text if text in (None, "all") else list(Numbers().convert(text, flag, context))
 
 
+def _size(context: click.Context, flag: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    from dask.utils import parse_bytes
+
+    try:
+        return parse_bytes(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a size, such as 4GB") from None
+
+
 @dataclass(frozen=True)
 class Session:
     scheduler: str | None
@@ -29,7 +40,7 @@ class Session:
     wait_timeout: float
     workers: int | None
     gpus: Any
-    memory_limit: str | None
+    memory_limit: int | None
     quiet: bool
     debug: bool
 
@@ -173,7 +184,9 @@ session_flags = flag_group(
         metavar="LIST",
         help="Start a local worker for each of these GPUs: 0,1 or all.",
     ),
-    click.option("--memory-limit", metavar="SIZE", help="For each local worker, such as 4GB."),
+    click.option(
+        "--memory-limit", callback=_size, metavar="SIZE", help="For each local worker, such as 4GB."
+    ),
     click.option("--quiet", is_flag=True, help="Show no progress."),
     click.option("--debug", is_flag=True, help="Show tracebacks and the workers' warnings."),
 )

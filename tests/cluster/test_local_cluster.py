@@ -6,7 +6,7 @@ import textwrap
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Worker
 
 import dsparse as ds
 from dsparse.cluster.setup import prepare, release
@@ -69,9 +69,13 @@ def test_impossible_clusters_are_refused(arguments, message):
         ds.local_cluster(**arguments)
 
 
-def test_release_takes_the_plugins_off_the_workers():
+def test_a_late_worker_of_another_version_is_turned_away_until_the_job_ends(monkeypatch):
     def ours(dask_worker):
         return sum(name.startswith("dsparse") for name in dask_worker.plugins)
+
+    async def join(address):
+        async with Worker(address, host="127.0.0.1"):
+            pass
 
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with (
@@ -80,5 +84,10 @@ def test_release_takes_the_plugins_off_the_workers():
     ):
         prepare(client)
         assert list(client.run(ours).values()) == [2]
+        monkeypatch.setattr(ds, "__version__", "0.0.0")
+        with pytest.raises(RuntimeError) as refusal:
+            client.sync(join, cluster.scheduler_address)
+        assert "has dsparse 0.0.0" in str(refusal.value.__cause__)
         release(client)
+        client.sync(join, cluster.scheduler_address)
         assert list(client.run(ours).values()) == [0]

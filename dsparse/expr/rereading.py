@@ -1,18 +1,24 @@
 """Reading a source twice instead of holding it while a whole-array statistic is computed."""
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import dask.array as da
 from dask.core import flatten, get_dependencies
 from dask.task_spec import TaskRef
 
+from dsparse.expr.lowering import lower
 from dsparse.expr.nodes import Node, Source
 from dsparse.graph.naming import token_of
 from dsparse.graph.operands import Dense
-from dsparse.graph.tasks import BlockTask, Layer, add_layer, by_key, layers_of
+from dsparse.graph.partition import chunk_bytes, overlaps
+from dsparse.graph.tasks import BlockTask, Key, Layer, add_layer, by_key, layers_of
 from dsparse.graph.tree import merge_tree, nothing
+
+_GATE = "wait_for_statistic"
 
 
 def waiting_for(node: Node, operand: Dense, by_row: bool) -> Node:
@@ -20,59 +26,100 @@ def waiting_for(node: Node, operand: Dense, by_row: bool) -> Node:
     if not operand.lazy:
         return node
     array = operand.array
-    held = [source for source in node.readers if _is_barrier(array, source, by_row)]
+    held = [source for source in node.readers if _is_barrier(array, node, source, by_row)]
     if not held:
         return node
-    gate = _checkpoint(array)
-    return _substitute(
-        node, {s: replace(s, after=(gate,), passes=(*s.passes, array.name)) for s in held}
-    )
+    # Were the operand still to be joined, a scheduler might read every block before it does so.
+    joined = not by_row and array.nbytes <= chunk_bytes()
+    gate = _checkpoint(array, [operand.whole] if joined else [])
+    return _substitute(node, {s: _behind(s, [*s.after, gate]) for s in held})
 
 
 def on_last_reading(nodes: Sequence[Node]) -> list[Node]:
-    """Arrays to be combined, all from the last reading of each source that they share."""
+    """Arrays to be combined, all from one reading of each source, after all that they wait for."""
     readers = frozenset().union(*[node.readers for node in nodes])
     if not any(source.passes for source in readers):
         return list(nodes)
-    last = {_origin(s): s for s in sorted(readers, key=lambda s: (len(s.passes), s.token))}
-    changes = {s: last[_origin(s)] for s in readers if last[_origin(s)] is not s}
+    readings: dict[str, list[Source]] = {}
+    for source in readers:
+        readings.setdefault(_first_reading(source).name, []).append(source)
+    changes = {}
+    for same in readings.values():
+        last = _behind(same[0], [gate for source in same for gate in source.after])
+        changes |= {source: last for source in same if source.name != last.name}
     return [_substitute(node, changes) for node in nodes]
 
 
-def _origin(source: Source) -> str:
-    return token_of(source.func, source.args, source.chunks)
+def _first_reading(source: Source) -> Source:
+    return replace(source, after=(), passes=()) if source.passes else source
 
 
-def _is_barrier(array: da.Array, source: Source, by_row: bool) -> bool:
-    """Whether blocks would wait for others: a middle chunk of the operand reads beyond its own."""
-    if len(source.chunks) < 2 or source.name not in array.dask.layers:
+def _behind(source: Source, gates: Sequence[Layer]) -> Source:
+    """A reading that starts when all these gates are open. Its first gate stands for the others."""
+    own = {gate.name: gate for gate in gates if gate.name.startswith(_GATE)}
+    names = tuple(sorted(own))
+    if names == source.passes:
+        return source
+    after = [own[name] for name in names]
+    if len(after) > 1:
+        name = f"wait_for_all-{token_of(names)}"
+        task = BlockTask(name, nothing, *map(TaskRef, names))
+        after.insert(0, add_layer(name, {name: task}, after))
+    return replace(source, after=tuple(after), passes=names)
+
+
+def _is_barrier(array: da.Array, node: Node, source: Source, by_row: bool) -> bool:
+    """Whether blocks would wait for others: one block's rows of the operand read beyond it."""
+    if len(source.chunks) < 2 or _first_reading(source).name not in array.dask.layers:
         return False
-    if not by_row:
+    if not by_row or not node.shape[0]:
         return True
-    strips = array.__dask_keys__()
-    pending, seen, blocks = list(flatten([strips[len(strips) // 2]])), set(), 0
-    while pending and blocks < 2:
+    # A third of the way down, where neither a running total nor a reversal meets its own block.
+    probe = bisect_right(list(accumulate(node.chunks)), node.shape[0] // 3)
+    strips, parts = array.__dask_keys__(), list(overlaps(array.chunks[0], node.chunks))[probe]
+    needed = _reached(array.dask, flatten([strips[i] for i, _ in parts]), source)
+    if node.chunks == source.chunks and needed <= {probe}:
+        return False
+    own = _reached(lower(node).graph, [(node.name, probe)], source)
+    # Strips that straddle blocks reach their neighbours, which costs a few blocks and no more.
+    nearby = {block + step for block in own for step in (-1, 0, 1)}
+    return not needed <= own and (len(needed) == len(source.chunks) or not needed <= nearby)
+
+
+def _reached(graph: Any, keys: Iterable[Key], source: Source) -> set[int]:
+    """The blocks of a source that tasks need, other than through what it waits for anyway."""
+    readings = {source.name, _first_reading(source).name}
+    pending, seen, blocks = list(keys), set(), set()
+    while pending:
         key = pending.pop()
         if key in seen:
             continue
         seen.add(key)
-        if isinstance(key, tuple) and key[0] == source.name:
-            blocks += 1
-        elif key in array.dask:
-            pending += get_dependencies(array.dask, key)
-    return blocks > 1
+        name = key[0] if isinstance(key, tuple) else key
+        if name in readings:
+            blocks.add(key[1])
+        elif key in graph and not any(
+            gate.startswith(_gate_prefix(name)) for gate in source.passes
+        ):
+            pending += get_dependencies(graph, key)
+    return blocks
 
 
-def _checkpoint(array: da.Array) -> Layer:
-    name = f"wait_for_statistic-{token_of(array.name)}"
+def _gate_prefix(array_name: str) -> str:
+    return f"{_GATE}-{token_of(array_name)[:16]}"
+
+
+def _checkpoint(array: da.Array, also: Sequence[Layer]) -> Layer:
+    others = [layer.name for layer in also]
+    name = _gate_prefix(array.name) + token_of(array.name, others)[:16]
     tasks = by_key(
         BlockTask((name, i), nothing, TaskRef(key))
-        for i, key in enumerate(flatten(array.__dask_keys__()))
+        for i, key in enumerate([*flatten(array.__dask_keys__()), *others])
     )
     tasks[name] = BlockTask(
         name, nothing, TaskRef(merge_tree(tasks, (name,), list(tasks), nothing))
     )
-    return add_layer(name, tasks, layers_of(array))
+    return add_layer(name, tasks, [*layers_of(array), *also])
 
 
 def _substitute(root: Node, changes: Mapping[Any, Node]) -> Node:

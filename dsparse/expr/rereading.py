@@ -43,7 +43,7 @@ def on_last_reading(nodes: Sequence[Node]) -> list[Node]:
     readings: dict[str, list[Source]] = {}
     for source in readers:
         readings.setdefault(_first_reading(source).name, []).append(source)
-    changes = {}
+    changes: dict[Node, Node] = {}
     for same in readings.values():
         last = _behind(same[0], [gate for source in same for gate in source.after])
         changes |= {source: last for source in same if source.name != last.name}

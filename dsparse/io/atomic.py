@@ -22,9 +22,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, Self
 
+from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
-
-from dsparse.io import paths
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _COPY_BYTES = 4 << 20
@@ -35,7 +34,7 @@ def locate(path: Any, storage_options: dict[str, Any] | None = None) -> tuple[An
     """The file system and the absolute path of a place to write. Links are followed."""
     if path == "":
         raise ValueError("the path is empty")
-    fs, path = paths.locate(path, storage_options)
+    fs, path = url_to_fs(os.fspath(path), **(storage_options or {}))
     fs.invalidate_cache()
     return fs, os.path.realpath(path) if is_local(fs) else path.rstrip("/")
 

@@ -66,9 +66,10 @@ def with_options(
 @contextlib.contextmanager
 def blaming(location: str, *kinds: type[Exception]) -> Iterator[None]:
     """Name the file in format errors, and in errors of these kinds from a library that reads it."""
+    caught = (FormatError, *kinds)
     try:
         yield
-    except (FormatError, *kinds) as error:
+    except caught as error:
         from_the_system = isinstance(error, OSError) and error.errno is not None
         if from_the_system or (isinstance(error, FormatError) and location in str(error)):
             raise

@@ -79,7 +79,7 @@ def _row_aligned(name: str, x: Any, height: int) -> Any:
     if x.shape[:1] != (height,):
         raise ValueError(f"obsm[{name!r}] has shape {x.shape}, but the array has {height} rows")
     if isinstance(x, Collection):
-        return x.to_device("cpu").tostype("csr").compute()  # type: ignore[attr-defined]
+        return x.to_device("cpu").tostype("csr").compute()
     return x if isinstance(x, da.Array) else to_device(x, "cpu")
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -88,7 +88,7 @@ class StoredBlock:
     @classmethod
     def parse(cls, record: dict[str, Any]) -> Self:
         buffers = {name: StoredBuffer(**fields) for name, fields in record["buffers"].items()}
-        block = cls(**record | {"buffers": buffers})
+        block = replace(cls(**record), buffers=buffers)
         _check(_are_counts(block.task, block.piece), "a bad block number")
         _check(buffers.keys() <= {"lengths", "indices", "values"}, "an unknown buffer")
         rows, counts = zip(*block.edges, strict=True)

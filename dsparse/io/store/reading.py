@@ -66,7 +66,7 @@ def _cut_at_marks(node: Node, blocks: list[manifest.StoredBlock], width: int) ->
     wanted = total / partition.block_count(total)
     heights, counts = [], []
     for block in blocks:
-        edges = np.array(block.edges)
+        edges: Any = np.array(block.edges)
         before = partition.csr_bytes(
             0 if node.row_sparse else edges[:, 0], edges[:, 1] * float(width), node.dtype
         )

@@ -1,4 +1,6 @@
 import os
+import sys
+from functools import cache
 from pathlib import Path
 
 import dask
@@ -16,9 +18,66 @@ settings.register_profile(
 settings.register_profile(
     "long", settings.get_profile("quick"), max_examples=1500, derandomize=False
 )
+settings.register_profile("brief", settings.get_profile("quick"), max_examples=12)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+STAND_IN = Path(__file__).parent / "cuda" / "stand_in"
+collect_ignore = [str(STAND_IN)]
+#: Tests that are not repeated on a GPU, and why.
+HOST_ONLY = {
+    "test_scaled_products_added_to_dense_and_sparse": "dask.array cannot add NumPy to CuPy",
+    "test_to_dask_array": "it asserts SciPy's types",
+    "test_svds_of_low_rank_and_of_zeros": "dask.array cannot multiply CuPy by NumPy",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--stand-in",
+        action="store_true",
+        help="run the tests marked gpu on a stand-in for CuPy, which needs g++ and no GPU",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--stand-in", False):
+        sys.path.insert(0, str(STAND_IN))
+        os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+        os.environ["STAND_IN_CACHE"] = str(config.cache.mkdir("stand_in"))
+
+
+@cache
+def _why_no_gpu():
+    from dsparse.blocks import NoGPUError, module_for
+
+    try:
+        module_for("cuda")
+    except NoGPUError as error:
+        return str(error)
+
+
+def pytest_generate_tests(metafunc):
+    """With a GPU, every test runs on both devices. Without one, there is no second copy to skip."""
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    on_host = metafunc.function.__name__ in HOST_ONLY
+    if not (on_host or marks & {"gpu", "cuda_source"} or _why_no_gpu()):
+        devices = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+        metafunc.parametrize("default_device", devices, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def default_device(request):
+    """Where the test's arrays are made, unless it says otherwise."""
+    if request.node.get_closest_marker("gpu") and _why_no_gpu():
+        pytest.skip(_why_no_gpu())
+    device = getattr(request, "param", "cpu")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        if device == "cuda":
+            from devices import default_to_gpu
+
+            default_to_gpu(monkeypatch)
+        yield device
 
 
 @pytest.fixture(scope="session")

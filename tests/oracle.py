@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import dsparse as ds
-from dsparse.kernels import cpu
+from dsparse.kernels import cpu, cuda
 
 STYPES = ("csr", "csc", "row_sparse")
 BLOCKINGS = ("one", "each", "uneven")
@@ -74,6 +74,7 @@ def tiny_tiles(generate=False):
     """Make small arrays take the paths of large ones: many tiles and, if asked, generated code."""
     with (
         patch.object(cpu, "TILE_ENTRIES", 5),
+        patch.object(cuda, "TILE_ENTRIES", 5),
         patch.object(cpu, "GENERATE_FROM", 0 if generate else 1 << 30),
     ):
         yield

@@ -40,7 +40,8 @@ def _load_array(header: dict[str, Any], frames: list[Any]) -> Any:
     import cupy
 
     host = np.ndarray(header["shape"], header["typestr"], frames[0], strides=header["strides"])
-    return cupy.asarray(host)
+    # A client with no GPU gets NumPy arrays, which is what its dask arrays declare.
+    return cupy.asarray(host) if cupy.is_available() else host.copy()
 
 
 def _register_spilling() -> None:

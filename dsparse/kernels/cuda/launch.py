@@ -47,7 +47,7 @@ _EACH = "for (i64 i = THREAD; i < count; i += THREADS) {{\n{body}\n}}"
 # being `live`, so that all of them reach each warp-wide call.
 _EACH_ENTRY = f"""\
 {{before}}
-i64 row = 0;
+[[maybe_unused]] i64 row = 0;
 const i64 span = {_WARP * _ENTRIES_A_THREAD};
 for (i64 first = THREAD / WARP * span; first < count; first += THREADS / WARP * span)
 for (i64 base = first; base < first + span && base < count; base += WARP) {{{{

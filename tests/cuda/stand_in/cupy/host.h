@@ -1,0 +1,37 @@
+// The macros of dsparse's prelude, for the host. Threads switch only at warp-wide calls.
+extern "C" long long host_thread, host_threads;
+extern "C" const unsigned long long* warp_exchange(unsigned long long word);
+
+#define KERNEL static void
+#define DEVICE inline
+#define THREAD host_thread
+#define THREADS host_threads
+#define LOWEST_BIT __builtin_ctz
+#define BITS_OF(x) __builtin_bit_cast(long long, x)
+#define DOUBLE_OF(x) __builtin_bit_cast(double, x)
+
+inline unsigned WARP_VOTES(bool flag) {
+    const unsigned long long* words = warp_exchange(flag);
+    unsigned votes = 0;
+    for (int place = 0; place < 32; place++) votes |= unsigned(words[place]) << place;
+    return votes;
+}
+
+template <class T> T WARP_DOWN(T value, int delta) {
+    const unsigned long long* words = warp_exchange(__builtin_bit_cast(unsigned long long, value));
+    int source = host_thread % 32 + delta;
+    return source < 32 ? __builtin_bit_cast(T, words[source]) : value;
+}
+
+template <class T> void ATOMIC_ADD(T* target, T x) { *target += x; }
+template <class T> void ATOMIC_MIN(T* target, T x) { if (x < *target) *target = x; }
+template <class T> T ATOMIC_CAS(T* target, T expected, T x) {
+    T found = *target;
+    if (found == expected) *target = x;
+    return found;
+}
+
+inline float abs(float x) { return __builtin_fabsf(x); }
+inline double abs(double x) { return __builtin_fabs(x); }
+inline float sqrt(float x) { return __builtin_sqrtf(x); }
+inline double sqrt(double x) { return __builtin_sqrt(x); }

@@ -1,4 +1,4 @@
-"""Running tests that name no device on a GPU: their arrays are made there, and results come back."""
+"""Running ordinary tests on a GPU: their arrays are made there, and results come back."""
 
 import inspect
 import sys

@@ -21,9 +21,9 @@ from dsparse.blocks import (
     to_device,
 )
 from dsparse.kernels import backend_for
-from dsparse.kernels.elementwise import Pending, apply_steps
+from dsparse.kernels.elementwise import Bound, Pending, apply_steps
 from dsparse.kernels.rows import Selection, as_ids, select, take_rows
-from dsparse.kernels.steps import Step
+from dsparse.kernels.steps import Step, for_cuda
 
 #: The largest tile of a chain whose rows can grow, on a device that otherwise takes whole blocks.
 _GROWN_TILE_ENTRIES = 1 << 23
@@ -81,17 +81,22 @@ class Map(Stage):
     source: Stage
     steps: tuple[tuple[Step, tuple[Any, ...]], ...]
 
-    def bound_steps(self, stream: "Stream", rows: Selection) -> list[tuple[Step, list[Any]]]:
-        return [(step, [stream.resolve(arg, rows) for arg in args]) for step, args in self.steps]
+    def _bound(self, stream: "Stream", rows: Selection) -> tuple[Block, list[Bound]]:
+        source = stream.resolve(self.source, rows)
+        steps = [step for step, _ in self.steps]
+        if stream.device == "cuda":
+            steps = list(map(for_cuda, steps, [source.dtype, *[step.dtype for step in steps]]))
+        operands = [[stream.resolve(arg, rows) for arg in args] for _, args in self.steps]
+        return source, list(zip(steps, operands))
 
     def tile(self, stream: "Stream", rows: Selection, out: Buffer | None = None) -> Block:
-        return apply_steps(stream.resolve(self.source, rows), self.bound_steps(stream, rows), out)
+        return apply_steps(*self._bound(stream, rows), out)
 
     def pending(self, stream: "Stream", rows: Selection) -> Pending:
         """The tile, short of the generatable steps that end it."""
-        steps = self.bound_steps(stream, rows)
+        source, steps = self._bound(stream, rows)
         done = max((i + 1 for i, (step, _) in enumerate(steps) if not step.generatable), default=0)
-        return Pending(apply_steps(stream.resolve(self.source, rows), steps[:done]), steps[done:])
+        return Pending(apply_steps(source, steps[:done]), steps[done:])
 
     def offsets(self, stream: "Stream") -> Buffer:
         return stream.offsets(self.source)

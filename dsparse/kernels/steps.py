@@ -1,7 +1,7 @@
 """Elementwise steps on stored values, and the table of those that can be generated as code."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -51,6 +51,23 @@ def can_generate(
 def cast(values: Buffer) -> Buffer:
     """The step that only changes dtype."""
     return values
+
+
+#: A GPU generates these too. They are the functions that CuPy calls, where Numba's are slow.
+CUDA_FORMULAS: dict[Any, str] = FORMULAS | {
+    np.log1p: "log1p({})",
+    np.expm1: "expm1({})",
+    np.tanh: "tanh({})",
+    cast: "{}",
+}
+
+
+def for_cuda(step: Step, source: np.dtype[Any]) -> Step:
+    """The step, made generatable if it is one of the further formulas on such values."""
+    fits = source.kind != "c" if step.func is cast else source == step.dtype
+    further = step.func in CUDA_FORMULAS and step.func not in FORMULAS
+    generatable = further and fits and step.dtype in _GENERATED_DTYPES
+    return replace(step, generatable=True) if generatable else step
 
 
 def evaluate(step: Step, arguments: Sequence[Any], out: Buffer) -> Buffer:

@@ -14,7 +14,7 @@ from dsparse.kernels.canonical import accumulator, check_block
 from dsparse.kernels.convert import move_block
 from dsparse.kernels.cuda import launch, sparse_products
 from dsparse.kernels.elementwise import Pending
-from dsparse.kernels.steps import FORMULAS, Step
+from dsparse.kernels.steps import CUDA_FORMULAS, FORMULAS, Step
 
 pytestmark = pytest.mark.gpu
 AXES = (0, 1, None)
@@ -99,7 +99,8 @@ def test_squares_and_moments(dtype, width):
     x = skewed(dtype)
     a, wide = gpu(x, width), x.astype(float)
     for axis in AXES:
-        assert cuda.add_squares(a, axis, squares := lanes(x, axis, float))
+        squares = lanes(x, axis, float)
+        assert cuda.add_squares(a, axis, squares)
         same(squares, (wide**2).sum(axis).reshape(-1))
         cuda.add_moments(a, axis, state := lanes(x, axis, float, 4))
         count, shift, sums, shifted = on_host(state).T
@@ -186,6 +187,15 @@ def test_every_formula_rounds_as_numpy(source, dtype):
     same(out, expected)
     cuda.add_sums(Pending(gpu(x), steps), 1, sums := lanes(x, 1, float))
     np.testing.assert_allclose(on_host(sums), np.bincount(rows, expected, 70), rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")], ids=str)
+def test_the_further_formulas(dtype):
+    x = abs(skewed(dtype))
+    for func in CUDA_FORMULAS.keys() - FORMULAS:
+        out, step = cuda.empty(np.count_nonzero(x), dtype), Step(func, ("value",), dtype)
+        cuda.run_generated(gpu(x), [(step, ())], out)
+        np.testing.assert_allclose(on_host(out), func(x[x != 0]), rtol=4 * np.finfo(dtype).eps)
 
 
 def test_threads_loop_when_the_grid_is_full():

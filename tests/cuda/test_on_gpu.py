@@ -24,7 +24,8 @@ X = sample((40, 30))
 
 
 def close(result, expected):
-    assert device_of(computed := result.compute()) == "cuda"
+    computed = result.compute()
+    assert device_of(computed) == "cuda"
     np.testing.assert_allclose(on_host(computed), expected, atol=1e-12)
 
 
@@ -82,9 +83,13 @@ def test_mixing_devices_names_to_device():
 @pytest.mark.parametrize("ending", ["sum", "norm", "var"])
 def test_a_chain_and_its_reduction_are_one_launch(ending):
     v, w = np.arange(1.0, 31), np.arange(1.0, 41)[:, None]
-    result = getattr(ds.asarray(X, chunks=40, device="cuda") * v / w, ending)()
+    a = ds.asarray(X, chunks=40, dtype="f4", device="cuda")
+    lazy, dense = (np.log1p(abs(x.astype(float) * v / w)) for x in (a, X))
     with patch.object(launch, "_kernel", wraps=launch._kernel) as kernel:
-        close(result, getattr(np.linalg if ending == "norm" else np, ending)(X * v / w))
+        close(
+            getattr(lazy, ending)(), getattr(np.linalg if ending == "norm" else np, ending)(dense)
+        )
+    assert "log1p(" in kernel.call_args.args[1]
     assert kernel.call_count == 1
 
 

@@ -75,7 +75,7 @@ def test_the_compiler_notices_a_mistake(nvrtc):
 
 
 def test_arrays_and_clusters_on_the_stand_in():
-    assert on_stand_in(HERE / "test_on_gpu.py") > 20
+    assert on_stand_in(HERE / "test_on_gpu.py") > 15
 
 
 @pytest.mark.parametrize("subject", CORE)

@@ -8,7 +8,7 @@ import numpy as np
 from dsparse.blocks import Block, Buffer, device_of, namespace
 from dsparse.kernels.cuda.launch import c_type, extent, for_entries
 from dsparse.kernels.elementwise import Bound
-from dsparse.kernels.steps import FORMULAS
+from dsparse.kernels.steps import CUDA_FORMULAS
 
 #: CuPy compiles a kernel for each of its own operators too, so generating is never the slower.
 GENERATE_FROM = 0
@@ -33,7 +33,7 @@ def entry_value(block: Block, steps: Sequence[Bound]) -> tuple[str, dict[str, An
                 if device_of(operand) == "cuda":
                     term = f"{name}[{_PLACES[kind]}]"
             terms.append(f"({number})({term})")
-        formula = FORMULAS[step.func].format(*terms)
+        formula = CUDA_FORMULAS[step.func].format(*terms)
         if step.keeps_zero:
             formula = f"({number})x{done} != 0 ? {formula} : 0"
         lines.append(f"const {number} x{done + 1} = {formula};")

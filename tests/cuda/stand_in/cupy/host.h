@@ -31,7 +31,7 @@ template <class T> T ATOMIC_CAS(T* target, T expected, T x) {
     return found;
 }
 
-inline float abs(float x) { return __builtin_fabsf(x); }
-inline double abs(double x) { return __builtin_fabs(x); }
-inline float sqrt(float x) { return __builtin_sqrtf(x); }
-inline double sqrt(double x) { return __builtin_sqrt(x); }
+#define MATH(name, builtin) \
+    inline float name(float x) { return __builtin_##builtin##f(x); } \
+    inline double name(double x) { return __builtin_##builtin(x); }
+MATH(abs, fabs) MATH(sqrt, sqrt) MATH(log1p, log1p) MATH(expm1, expm1) MATH(tanh, tanh)

@@ -262,7 +262,7 @@ def model(size, blocks, threads, link, fabric, counts):
         with TaskCosts() as cost:
             np.testing.assert_array_equal(job(a).compute(scheduler="sync"), expected)
         costs[name] = seconds, moved = cost.seconds / blocks, cost.moved / blocks
-        print(f"| {name} | {seconds * 1e3:.0f} ms | {format_bytes(int(moved))} |")
+        print(f"| {name} | {seconds * 1e3:.1f} ms | {format_bytes(int(moved))} |")
 
     print(f"\nModelled, for workers of {threads} threads and {blocks} blocks, with", end=" ")
     print(f"{link:g} Gbit/s each and {fabric:g} Gbit/s in all.\n")
@@ -279,7 +279,7 @@ def model(size, blocks, threads, link, fabric, counts):
                 "scheduler": per_task * tasks * total,
                 "network": moved * total * 8 / (min(link * workers, fabric) * 1e9),
             }
-            cells = " | ".join(f"{value:.2f} s" for value in times.values())
+            cells = " | ".join(f"{value:.3f} s" for value in times.values())
             print(f"| {name} | {workers:,} | {tasks:.1f} | {cells} | {max(times, key=times.get)} |")
 
 

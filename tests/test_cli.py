@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from itertools import pairwise
 
 import anndata
 import numpy as np
@@ -121,10 +122,7 @@ def test_stats_is_valid_json_for_every_value(cli, dense, expected):
 def test_info_of_a_store_computes_nothing(cli, request):
     ds.asarray(np.eye(6, 4, dtype=np.float32)).to_zarr("a.zarr")
     request.getfixturevalue("no_compute")
-    assert dict(line.split("  ", 1) for line in cli("info", "a.zarr").splitlines()).keys() >= {
-        "shape",
-        "stored entries",
-    }
+    assert "shape           6 x 4" in cli("info", "a.zarr").splitlines()
     facts = strict_json(cli("info", "a.zarr", "--json"))
     assert facts == {
         "format": "zarr",
@@ -161,7 +159,7 @@ def test_convert_through_every_format(cli):
     dense = sample((9, 7))
     scipy.io.mmwrite("a.mtx", sp.coo_array(dense))
     chain = ["a.mtx", "b.zarr", "c.h5ad", "d.parquet", "e.npz", "f.mtx.gz"]
-    for source, target in zip(chain, chain[1:]):
+    for source, target in pairwise(chain):
         assert cli("convert", source, target) == ""
     cli("convert", chain[-1], "g.zarr", "--to", "anndata")
     cli("convert", "g.zarr", "h.zarr", "--transpose", "--dtype", "float32")
@@ -179,11 +177,12 @@ def test_convert_keeps_labels_or_says_that_it_did_not(cli, tmp_path):
     assert (list(result.obs_names), list(result.var_names)) == (["x", "y", "z"], ["al", "bo"])
     assert result["z", "al"].X.toarray() == 3
     cli("convert", "a.h5ad", "a.mtx")
-    assert "without the row and column names" in cli.notes[0]
+    assert "leaves out the row and column names" in cli.notes[0]
 
     (tmp_path / "a.svm").write_text("1 qid:4 1:2 3:4\n-1 qid:5 2:1\n")
     cli("convert", "a.svm", "b.libsvm")
-    x, y = load_svmlight_file("b.libsvm")
+    x, y, queries = load_svmlight_file("b.libsvm", query_id=True)
+    assert queries.tolist() == [4, 5]
     assert (x.toarray().tolist(), y.tolist()) == ([[2, 0, 4], [0, 1, 0]], [1, -1])
 
 

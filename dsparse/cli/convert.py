@@ -20,32 +20,33 @@ def _arranged(opened: Opened, transpose: bool, stype: str | None) -> Opened:
     return opened._replace(array=a.T.tostype(stype or kept), labels=opened.labels[::-1])
 
 
-def _table(labels: Any) -> Any:
-    """AnnData's description of an axis, from a reader's frame or index."""
-    return labels if labels.ndim == 2 else labels.astype(str).rename(None).to_frame().iloc[:, :0]
-
-
 def _write(opened: Opened, path: str, target: str, transposed: bool, **options: Any) -> str | None:
     """Returns what was read and has no place in the output, if anything."""
-    a, targets = opened.array, None if transposed else opened.targets
+    a = opened.array
     if target == "libsvm":
-        if targets is None:
+        if transposed or not opened.targets:
             raise ValueError(
                 "a LIBSVM file needs a label for each row, which only an untransposed LIBSVM "
                 "input has: in Python, call A.to_libsvm(path, y)"
             )
-        a.to_libsvm(path, targets, **options)
+        a.to_libsvm(path, **dict(zip(("y", "query_id"), opened.targets)), **options)
         return None
     if target == "npz":
         ds.save(path, a, **options)
     elif target == "anndata":
-        a.to_anndata(path, *map(_table, opened.labels), **options)
+        a.to_anndata(path, *opened.labels, **options)
     else:
         getattr(a, f"to_{target}")(path, **options)
-    if opened.targets is not None:
+    if opened.targets:
         return "the LIBSVM labels"
+    if target == "anndata":
+        return (
+            "any other layers, embeddings, graphs and metadata"
+            if opened.format == "anndata"
+            else None
+        )
     has_names = opened.labels or opened.format in ("anndata", "10x")
-    return "the row and column names" if has_names and target != "anndata" else None
+    return "the row and column names" if has_names else None
 
 
 @click.command()
@@ -96,7 +97,7 @@ def convert(
     options: dict[str, Any] = {"overwrite": overwrite, "storage_options": dst_storage_options}
     options |= {"resume": True} if resume else {}
     with session.open():
-        opened = reading.open(src, session, annotated=target == "anndata")
+        opened = reading.open(src, session, target)
         left_out = _write(_arranged(opened, transpose, stype), dst, target, transpose, **options)
     if left_out:
-        click.echo(f"dsparse: only the matrix was written, without {left_out}", err=True)
+        click.echo(f"dsparse: the output leaves out {left_out}", err=True)

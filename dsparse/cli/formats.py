@@ -1,6 +1,8 @@
 """Telling a file's format from its name and its first bytes."""
 
 import re
+import zlib
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -29,7 +31,7 @@ _EXTENSIONS = {
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "npz", b"%%matrixmarket": "mtx"}
 _HDF5 = b"\x89HDF"
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2"}
-#: A line whose second word, or whose first if it has no label, is ``index:value``.
+#: A line whose labels are followed by ``qid:n`` or ``index:value``.
 _LIBSVM_LINE = re.compile(rb"^[-+.,\deE]*[ \t]+(qid|\d+):[^\s:]+(\s|$)", re.MULTILINE)
 _HEAD_BYTES = 1 << 16
 
@@ -38,17 +40,30 @@ def by_extension(path: str) -> str | None:
     return _EXTENSIONS.get(PurePosixPath(re.sub(r"\.(gz|bz2)$", "", path.lower())).suffix)
 
 
+def _head(file: "File") -> bytes:
+    head = file.read(0, _HEAD_BYTES)
+    for signature, compression in _COMPRESSIONS.items():
+        if head.startswith(signature):
+            # A damaged file is left to its reader, which says where.
+            with (
+                suppress(OSError, EOFError, zlib.error),
+                file.open(compression=compression) as text,
+            ):
+                head = text.read(_HEAD_BYTES)
+    return head.removeprefix(b"\xef\xbb\xbf")
+
+
+def has_query_ids(file: "File") -> bool:
+    line = _LIBSVM_LINE.search(_head(file))
+    return line is not None and line[1] == b"qid"
+
+
 def detect(file: "File") -> str:
     if file.is_folder:
         return _of_folder(file)
-    head = file.read(0, _HEAD_BYTES)
+    head = _head(file)
     if head.startswith(_HDF5):
         return by_extension(file.name) or _of_hdf5(file)
-    for signature, compression in _COMPRESSIONS.items():
-        if head.startswith(signature) and not by_extension(file.name):
-            with file.open(compression=compression) as text:
-                head = text.read(_HEAD_BYTES)
-    head = head.removeprefix(b"\xef\xbb\xbf")
     for signature, name in _SIGNATURES.items():
         if head.lstrip().lower().startswith(signature.lower()):
             return name

@@ -31,8 +31,8 @@ _COMMON_FLAGS = ("chunks", "dtype", "storage_options")
 class Opened(NamedTuple):
     format: str
     array: "SparseArray"
-    #: LIBSVM's ``y``.
-    targets: Any = None
+    #: LIBSVM's ``y``, and its query ids if there are any.
+    targets: tuple[Any, ...] = ()
     #: The names of the rows and columns: two frames, or two indexes.
     labels: tuple[Any, ...] = ()
 
@@ -54,8 +54,8 @@ class Reading:
     dtype: str | None
     storage_options: dict[str, Any] | None
 
-    def open(self, path: str, session: Session, annotated: bool = False) -> Opened:
-        """``annotated`` also reads the tables that describe the cells and the features."""
+    def open(self, path: str, session: Session, target: str | None = None) -> Opened:
+        """Names and query ids are read too if ``target``, the format to be written, holds them."""
         from dsparse.io.paths import find
 
         first = find(path, self.storage_options)[0]
@@ -70,11 +70,13 @@ class Reading:
             )
         if session.gpus is not None:
             options["device"] = "cuda"
-        if annotated and name in ("anndata", "10x"):
+        if target == "anndata" and name in ("anndata", "10x"):
             options["labels"] = True
+        if target == name == "libsvm":
+            options["query_id"] = formats.has_query_ids(first)
         result = getattr(ds, reader)(path, **options)
         if name == "libsvm":
-            return Opened(name, result[0], targets=result[1])
+            return Opened(name, result[0], targets=result[1:])
         if "labels" in options:
             return Opened(name, result[0], labels=result[1:])
         if not isinstance(result, ds.SparseArray):

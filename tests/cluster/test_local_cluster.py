@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster, Worker
 
 import dsparse as ds
-from dsparse.cluster.setup import prepare, release
+from dsparse.cluster.setup import VersionError, prepare, release
 
 
 def listening(*processes):
@@ -85,9 +85,8 @@ def test_a_late_worker_of_another_version_is_turned_away_until_the_job_ends(monk
         prepare(client)
         assert list(client.run(ours).values()) == [2]
         monkeypatch.setattr(ds, "__version__", "0.0.0")
-        with pytest.raises(RuntimeError) as refusal:
+        with pytest.raises(VersionError, match=r"has dsparse 0\.0\.0"):
             client.sync(join, cluster.scheduler_address)
-        assert "has dsparse 0.0.0" in str(refusal.value.__cause__)
         release(client)
         client.sync(join, cluster.scheduler_address)
         assert list(client.run(ours).values()) == [0]

@@ -1,5 +1,6 @@
 """The benchmark's inputs, made with NumPy and SciPy alone and saved once for all processes."""
 
+import importlib
 from pathlib import Path
 
 import numpy as np
@@ -110,10 +111,39 @@ def real(entries, rng):
     return {"A": a} | {name: _dense(rng, a.shape[0], dtype=np.float64) for name in "vw"}
 
 
+def files(entries, rng):
+    """Counts, and functions that write them in each format with that format's usual writer."""
+    import anndata
+    from sklearn.datasets import dump_svmlight_file
+
+    a = skewed(entries // 600, 30_000, entries, rng)
+    reals = a[: len(a.indptr) // 2].astype(np.float64) * rng.random(a.shape[1]).round(6)
+    few = reals.tocsr()[: len(a.indptr) // 8]
+    return {
+        "A": a,
+        "by_rows.mtx": lambda path: scipy.io.mmwrite(path, reals.tocsr()),
+        "by_columns.mtx": lambda path: scipy.io.mmwrite(path, reals.tocsc()),
+        "rows.svm": lambda path: dump_svmlight_file(few, np.ones(few.shape[0]), str(path)),
+        "cells.zarr": anndata.AnnData(sp.csr_matrix(a)).write_zarr,
+    }
+
+
+def examples(entries, rng):
+    """What the examples generate for themselves. The dense recommender needs a smaller input."""
+
+    def writer(module, *args):
+        return lambda path: path.mkdir() or importlib.import_module(module).make_data(path, *args)
+
+    names = ("single_cell", "text_matching", "graph", "click_model", "poisson")
+    return {name: writer(name) for name in names} | {"recommender": writer("recommender", 20_000)}
+
+
 def save(arrays, folder):
     folder.mkdir(parents=True)
     for name, array in arrays.items():
-        if sp.issparse(array):
+        if callable(array):
+            array(folder / name)
+        elif sp.issparse(array):
             sp.save_npz(folder / name, array, compressed=False)
         else:
             np.save(folder / name, array)

@@ -1,6 +1,10 @@
 """The jobs. Each module in ``peers`` does those that it can, in a function of the job's name."""
 
+import sys
+from pathlib import Path
 from typing import NamedTuple
+
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
 
 
 class Job(NamedTuple):
@@ -44,6 +48,18 @@ JOBS = [
     Job("transpose to CSR", "transpose", "graph", "other"),
     Job("`(A * v / w[:, None]).norm()`", "scaled_norm", "real", "other"),
     Job("`A @ x`", "times_vector", "real", "other"),
+    Job("read Matrix Market, in row order", "read_mtx_by_rows", "files", "file", 1.5),
+    Job("read Matrix Market, in column order", "read_mtx_by_columns", "files", "file", 1.5),
+    Job("read LIBSVM", "read_libsvm", "files", "file", 10),
+    Job("write a store", "write_store", "files", "file", 2),
+    Job("read a store", "read_store", "files", "file", 2),
+    Job("normalise, `log1p`, mean and variance, from disk", "moments_on_disk", "files", "file", 2),
+    Job("single-cell", "single_cell_job", "examples", "example", 2),
+    Job("text matching", "text_job", "examples", "example", 2),
+    Job("recommender", "recommender_job", "examples", "example", 2),
+    Job("graph", "graph_job", "examples", "example", 2),
+    Job("click model", "click_job", "examples", "example", 2),
+    Job("Poisson", "poisson_job", "examples", "example", 2),
 ]
 
 DAMPING = 0.85

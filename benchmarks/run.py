@@ -26,7 +26,8 @@ PEERS = {
     "graphblas_peer": ("GraphBLAS", "graphblas"),
     "pytorch": ("PyTorch", "torch"),
     "scikit_learn": ("scikit-learn", "sklearn"),
-    "scanpy_peer": ("Scanpy", "scanpy"),
+    "scanpy_peer": ("Scanpy, AnnData", "scanpy"),
+    "networkx_peer": ("NetworkX", "networkx"),
     "topn": ("sparse_dot_topn", "sparse_dot_topn"),
     "pydata_dask": ("Dask on pydata/sparse", "sparse"),
 }

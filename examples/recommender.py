@@ -17,7 +17,7 @@ def make_data(folder, users=50_000, items=5000):
     user = rng.integers(0, users, 20 * users)
     item = (rng.integers(0, items, users)[user] + rng.normal(0, 25, len(user)).astype(int)) % items
     ratings = pd.DataFrame({"user": user, "item": item}).drop_duplicates().astype(str)
-    ratings = ("u", "i") + ratings
+    ratings = pd.DataFrame({"user": "u" + ratings["user"], "item": "i" + ratings["item"]})
     ratings.assign(rating=rng.uniform(1, 5, len(ratings))).to_parquet(
         folder / "ratings.parquet", index=False, row_group_size=250_000
     )

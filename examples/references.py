@@ -1,4 +1,4 @@
-"""Each example's job done without dsparse. The tests check against these, and the benchmark races them."""
+"""Each example's job without dsparse, for the tests to check and the benchmark to race."""
 
 import glob
 

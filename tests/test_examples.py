@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -22,7 +21,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 def run(script, *args):
     command = [sys.executable, EXAMPLES / script, *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -55,7 +55,7 @@ def test_numpys_functions():
     ):
         check(call(a), call(x))
     assert (np.shape(a), np.ndim(a), np.size(a), np.iscomplexobj(a)) == ((5, 4), 2, 20, False)
-    assert np.result_type(a, "c8") == complex
+    assert np.result_type(a, "c8") == np.complex128
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,16 @@
 """dsparse, on persisted arrays, timed from building the expression."""
 
+from pathlib import Path
+
+import click_model
 import dask
+import graph
 import numpy as np
+import poisson
+import recommender
 import scipy.sparse as sp
+import single_cell
+import text_matching
 from distributed import futures_of, wait
 from jobs import COMPONENTS, DAMPING, PAGERANK_STEPS, TOP, TOTAL_COUNT
 
@@ -14,7 +22,7 @@ def cluster(workers):
     return ds.local_cluster(workers)
 
 
-def _held(lazy):
+def held(lazy):
     lazy = lazy.persist()
     if current_client() is not None:
         wait(futures_of(lazy))
@@ -22,10 +30,11 @@ def _held(lazy):
 
 
 def prepare(x):
-    return _held(ds.asarray(x)) if sp.issparse(x) else x
+    return held(ds.asarray(x)) if sp.issparse(x) else x
 
 
 def answer(x):
+    x = ds.read_zarr(x) if isinstance(x, Path) else x
     return x.compute() if dask.is_dask_collection(x) else x
 
 
@@ -45,7 +54,7 @@ def gene_moments(d):
 def tf_idf(d):
     counts = d.A.getnnz(axis=0).compute()
     weighted = d.A * (np.log((1 + d.A.shape[0]) / (1 + counts)) + 1).astype(d.A.dtype)
-    return _held(weighted / weighted.norm(axis=1, keepdims=True))
+    return held(weighted / weighted.norm(axis=1, keepdims=True))
 
 
 def distance(d):
@@ -53,7 +62,7 @@ def distance(d):
 
 
 def gram(d):
-    return _held(d.A.T @ d.A)
+    return held(d.A.T @ d.A)
 
 
 def product_trace(d):
@@ -81,15 +90,15 @@ def column_sums(d):
 
 
 def scale_columns(d):
-    return _held(d.A * d.v)
+    return held(d.A * d.v)
 
 
 def times_vector(d):
-    return _held(d.A @ d.v)
+    return held(d.A @ d.v)
 
 
 def times_matrix(d):
-    return _held(d.A @ d.X)
+    return held(d.A @ d.X)
 
 
 def transposed_times_matrix(d):
@@ -97,27 +106,27 @@ def transposed_times_matrix(d):
 
 
 def sampled_product(d):
-    return _held(ds.sampled_matmul(d.Y, d.X.T, d.A))
+    return held(ds.sampled_matmul(d.Y, d.X.T, d.A))
 
 
 def add(d):
-    return _held(d.A + d.B)
+    return held(d.A + d.B)
 
 
 def transpose(d):
-    return _held(d.A.T.tostype("csr"))
+    return held(d.A.T.tostype("csr"))
 
 
 def product(d):
-    return _held(d.A @ d.B)
+    return held(d.A @ d.B)
 
 
 def take_rows(d):
-    return _held(d.A[d.rows])
+    return held(d.A[d.rows])
 
 
 def filter_both(d):
-    return _held(d.A[d.row_mask][:, d.column_mask])
+    return held(d.A[d.row_mask][:, d.column_mask])
 
 
 def group_means(d):
@@ -125,10 +134,69 @@ def group_means(d):
 
 
 def top_k(d):
-    return _held(ds.matmul_topk(d.A, d.B, TOP))
+    return held(ds.matmul_topk(d.A, d.B, TOP))
 
 
 def pca(d):
     result = ds.linalg.pca(d.A, COMPONENTS, seed=0)
-    _held(result.scores)
+    held(result.scores)
     return result.explained_variance
+
+
+def read_mtx_by_rows(d):
+    return held(ds.read_mtx(d.folder / "by_rows.mtx"))
+
+
+def read_mtx_by_columns(d):
+    return held(ds.read_mtx(d.folder / "by_columns.mtx"))
+
+
+def read_libsvm(d):
+    return held(ds.read_libsvm(d.folder / "rows.svm")[0])
+
+
+def write_store(d):
+    d.A.to_zarr(d.folder / "ours.zarr", overwrite=True)
+    return d.folder / "ours.zarr"
+
+
+def _store(d):
+    """Written on the first call, which is never timed."""
+    path = d.folder / "ours.zarr"
+    return ds.read_zarr(path if path.exists() else write_store(d))
+
+
+def read_store(d):
+    return held(_store(d))
+
+
+def moments_on_disk(d):
+    return _moments(_store(d))
+
+
+def single_cell_job(d):
+    path = str(d.folder / "single_cell" / "sample*.h5ad")
+    return single_cell.preprocess(path, d.folder / "ours.h5ad")[1].explained_variance
+
+
+def text_job(d):
+    return text_matching.neighbours(d.folder / "text_matching" / "documents").sum(axis=1).compute()
+
+
+def recommender_job(d):
+    ratings, *_ = ds.read_triplets(d.folder / "recommender" / "ratings.parquet", labels=True)
+    return recommender.recommend(ratings.persist()).sum(axis=1).compute()
+
+
+def graph_job(d):
+    links, _ = graph.load(d.folder / "graph" / "edges.tsv")
+    return graph.pagerank(links), graph.triangles(links)
+
+
+def click_job(d):
+    x, signs = click_model.load(str(d.folder / "click_model" / "clicks-*.svm"))
+    return np.linalg.norm(click_model.fit(x, signs, tolerance=1e-6))
+
+
+def poisson_job(d):
+    return poisson.solve(ds.read_mtx(d.folder / "poisson" / "laplacian.mtx")).compute()

@@ -1,6 +1,9 @@
 """scikit-learn."""
 
+import numpy as np
+import references
 from jobs import COMPONENTS
+from sklearn.datasets import load_svmlight_file
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -16,3 +19,15 @@ def pca(d):
     model = PCA(COMPONENTS, svd_solver="covariance_eigh")
     model.fit_transform(d.A)
     return model.explained_variance_
+
+
+def read_libsvm(d):
+    return load_svmlight_file(str(d.folder / "rows.svm"))[0]
+
+
+def text_job(d):
+    return references.text_matching(d.folder / "text_matching" / "documents")[0].sum(axis=1)
+
+
+def click_job(d):
+    return np.linalg.norm(references.click_model(d.folder / "click_model" / "clicks-*.svm", 1e-6))

@@ -1,6 +1,9 @@
 """SciPy, written on the buffers wherever that beats its operators."""
 
 import numpy as np
+import pandas as pd
+import references
+import scipy.io
 import scipy.sparse as sp
 from jobs import DAMPING, PAGERANK_STEPS, TOTAL_COUNT
 
@@ -171,3 +174,21 @@ def group_sums(a, labels, count):
 def group_means(d):
     sizes = np.bincount(d.labels)
     return group_sums(d.A, d.labels, len(sizes)) / sizes[:, None]
+
+
+def read_mtx_by_rows(d):
+    return scipy.io.mmread(d.folder / "by_rows.mtx", spmatrix=False).tocsr()
+
+
+def read_mtx_by_columns(d):
+    return scipy.io.mmread(d.folder / "by_columns.mtx", spmatrix=False).tocsr()
+
+
+def poisson_job(d):
+    return references.poisson(d.folder / "poisson" / "laplacian.mtx")
+
+
+def recommender_job(d):
+    frame = pd.read_parquet(d.folder / "recommender" / "ratings.parquet")
+    ids = tuple(pd.factorize(frame[name], sort=True)[0] for name in ("user", "item"))
+    return references.recommender(sp.coo_array((frame["rating"], ids)).toarray()).sum(axis=1)

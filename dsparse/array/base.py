@@ -60,10 +60,12 @@ class Collection(DaskMethodsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis. It is always known."""
         return self._oriented(self._node.shape)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._node.shape)
 
     @property
@@ -73,6 +75,7 @@ class Collection(DaskMethodsMixin):
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
         return self._node.dtype
 
     @property
@@ -87,6 +90,7 @@ class Collection(DaskMethodsMixin):
 
     @property
     def npartitions(self) -> int:
+        """The number of blocks."""
         return len(self._node.chunks)
 
     def __len__(self) -> int:

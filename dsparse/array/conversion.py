@@ -9,12 +9,13 @@ import numpy as np
 import psutil
 from dask.delayed import Delayed
 from dask.utils import format_bytes
+from scipy.sparse import csr_array, csr_matrix
 
 from dsparse.array.arguments import check_device
 from dsparse.array.base import Collection, check_stype, wrap
 from dsparse.blocks import Block, empty_csr
 from dsparse.expr import balance, elementwise, rows, storage
-from dsparse.expr.lowering import compute_blocks, feed, lower, map_layer, same
+from dsparse.expr.lowering import compute_blocks, feed, lower, map_layer
 from dsparse.expr.nodes import Blockwise, Node
 from dsparse.graph import partition
 from dsparse.graph.naming import token_of
@@ -145,18 +146,20 @@ def to_delayed(a: Collection) -> list[Delayed]:
     )
 
 
+def _as_matrix(block: Block, transposed: bool) -> Block:
+    """Scanpy's reductions over dask arrays need SciPy's matrix classes, not its array ones."""
+    matrix = csr_matrix(block) if isinstance(block, csr_array) else block
+    return matrix.T if transposed else matrix
+
+
 def to_dask_array(a: Collection) -> da.Array:
-    """A dask array whose chunks are the sparse blocks, as AnnData and Scanpy take it."""
+    """A dask array of ``csr_matrix`` or ``csc_matrix`` chunks, as AnnData and Scanpy take it.
+
+    The chunks share their buffers with the array: do not change them in place.
+    """
     node = storage.to_csr(a._node)
     name = f"to_dask_array-{token_of(node, a._transposed)}"
     keys = [(name, *a._oriented((i, 0))) for i in range(len(node.chunks))]
-    layer = map_layer(
-        name, keys, _transposed_view if a._transposed else same, [feed(node, node.chunks)]
-    )
-    meta = empty_csr((0, 0), node.dtype, meta_device(node.device))
-    return da.Array(
-        layer.graph,
-        name,
-        a._oriented((node.chunks, node.shape[1:])),
-        meta=meta.T if a._transposed else meta,
-    )
+    layer = map_layer(name, keys, _as_matrix, [feed(x, node.chunks) for x in (node, a._transposed)])
+    meta = _as_matrix(empty_csr((0, 0), node.dtype, meta_device(node.device)), a._transposed)
+    return da.Array(layer.graph, name, a._oriented((node.chunks, node.shape[1:])), meta=meta)

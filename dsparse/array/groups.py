@@ -62,18 +62,23 @@ class GroupBy:
         return reduce_columns(node, request, windows, lengths, (groups, (ncols,)))
 
     def sum(self, dtype: Any = None) -> da.Array:
+        """Each group's column sums."""
         return self._reduce(*reductions.sum_request(self._array, dtype))
 
     def mean(self, dtype: Any = None) -> da.Array:
+        """Each group's column means."""
         return self._reduce(*reductions.mean_request(self._array, dtype, with_variance=False))
 
     def var(self, dtype: Any = None, ddof: float = 0) -> da.Array:
+        """Each group's column variances."""
         return reductions.spread(self._array, self._reduce, dtype, ddof, root=False)
 
     def std(self, dtype: Any = None, ddof: float = 0) -> da.Array:
+        """Each group's column standard deviations."""
         return reductions.spread(self._array, self._reduce, dtype, ddof, root=True)
 
     def count_nonzero(self) -> da.Array:
+        """How many values of each column are not zero, in each group."""
         return self._reduce(
             *reductions.count_request(self._array, "count_nonzero", kernels.total, np.int64)
         )

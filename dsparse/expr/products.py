@@ -138,6 +138,8 @@ def sparse_gram(node: Node, dtype: Dtype) -> Node:
 
 def _in_memory(node: Node) -> list[Any] | None:
     """The blocks of a CSR node, if they are here to be looked at."""
+    if isinstance(node, Blockwise) and node.func is convert.move_block:
+        node = node.args[0]  # an array bound for a GPU waits on the host
     if not isinstance(node, Stored) or node.row_sparse or node.device != "cpu":
         return None
     layer = node.layer.graph.layers[node.name]

@@ -28,6 +28,7 @@ collect_ignore = [str(STAND_IN)]
 HOST_ONLY = {
     "test_scaled_products_added_to_dense_and_sparse": "dask.array cannot add NumPy to CuPy",
     "test_to_dask_array": "it asserts SciPy's types",
+    "test_rows_in_order_need_no_shuffle_and_slices_read_one_span": "it counts tasks",
     "test_svds_of_low_rank_and_of_zeros": "dask.array cannot multiply CuPy by NumPy",
 }
 

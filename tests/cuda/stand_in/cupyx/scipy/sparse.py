@@ -58,3 +58,13 @@ class csr_array(_Compressed):
 
 class csc_array(_Compressed):
     format = "csc"
+
+
+# AnnData imports these wherever it finds CuPy.
+class spmatrix: ...
+
+
+class csr_matrix(spmatrix): ...
+
+
+class csc_matrix(spmatrix): ...

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -145,9 +146,9 @@ def sweep(shape, stype, dtype, size, options):
         code, other_code = (compile(x, "<operation>", "eval") for x in (text, other or text))
         calls = (lambda: _finish(eval(code, ours)), lambda: eval(other_code, theirs))  # noqa: B023
         result, expected = (call() for call in calls)
-        result = answer(
-            result.tostype("csr") if getattr(result, "stype", "") == "row_sparse" else result
-        )
+        result = answer(result)
+        if isinstance(result, ds.RowSparse):
+            result = ds.asarray(result, stype="csr").compute()
         if not same_answer(result, expected):
             sys.exit(f"{text} differs from SciPy on {shape} {stype} {dtype} {size}")
         del result, expected
@@ -175,10 +176,13 @@ def cold_commands():
         scipy.io.mmwrite(path, inputs.stencil(10_000, np.random.default_rng(0)))
         for args in (["--help"], ["info", path], ["stats", path]):
             command = [sys.executable, "-m", "dsparse", *args]
-            yield (
-                args[0],
-                median_seconds(lambda: subprocess.run(command, check=True, capture_output=True)),
-            )
+            run = partial(subprocess.run, command, check=True, capture_output=True)
+            yield args[0], median_seconds(run)
+
+
+def _row(*cells):
+    text = (f"{cell:,.2f}" if isinstance(cell, float) else cell for cell in cells)
+    print(f"| {' | '.join(text)} |", flush=True)
 
 
 def main():
@@ -206,33 +210,22 @@ def main():
         ("rows" if case[1] == "row_sparse" else case[0], *case[1:]) for case in cases
     )
     rows, bandwidth = [], read_bandwidth()
-    print(
-        "| input | median ms | geometric mean of the ratios | under 1 | lowest |\n|---|--:|--:|--:|--:|"
-    )
+    _row("input", "median ms", "geometric mean of the ratios", "under 1", "lowest")
+    print("|---|--:|--:|--:|--:|")
     with ds.local_cluster(options.workers) if options.workers else contextlib.nullcontext():
         for case in cases:
             if case[0] == "real" and not inputs.REAL_MATRIX.exists():
                 continue
             rows += (new := list(sweep(*case, options)))
-            ratios, median = (
-                [row.ratio for row in new],
-                statistics.median(row.seconds for row in new),
-            )
-            print(
-                f"| {new[0].case} | {median * 1e3:.1f} | {statistics.geometric_mean(ratios):.2f} | {sum(r < 1 for r in ratios)} of {len(ratios)} | {min(ratios):.2f} |",
-                flush=True,
-            )
-    print(
-        f"\nMemory reads at {bandwidth / 1e9:.0f} GB/s. One pass is the time to read `A` at that rate.\n"
-    )
-    print(
-        "| operation | input | dsparse, ms | SciPy, ms | ratio | passes |\n|---|---|--:|--:|--:|--:|"
-    )
+            ratios, median = [row.ratio for row in new], statistics.median(r.seconds for r in new)
+            losses = f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}"
+            _row(new[0].case, median * 1e3, statistics.geometric_mean(ratios), losses, min(ratios))
+    print(f"\nMemory reads at {bandwidth / 1e9:.0f} GB/s. A pass is the time to read `A` once.\n")
+    _row("operation", "input", "dsparse, ms", "SciPy, ms", "ratio", "passes")
+    print("|---|---|--:|--:|--:|--:|")
     for row in sorted(rows, key=lambda row: row.ratio)[: options.worst]:
         passes = row.seconds * bandwidth / row.nbytes
-        print(
-            f"| `{row.text}` | {row.case} | {row.seconds * 1e3:.1f} | {row.peer * 1e3:.1f} | {row.ratio:.2f} | {passes:.1f} |"
-        )
+        _row(f"`{row.text}`", row.case, row.seconds * 1e3, row.peer * 1e3, row.ratio, passes)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import pkgutil
 
 from distributed import Client, Worker, WorkerPlugin
+from distributed.core import Status
 
 import dsparse
 from dsparse.cluster.dashboard import DashboardPage
@@ -53,6 +54,9 @@ class _VersionGuard(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         if dsparse.__version__ != self.wanted:
+            # Dask only logs a plugin's error, and would go on to use the worker.
+            worker.status = Status.closing_gracefully
+            worker.loop.add_callback(worker.close, reason="dsparse-version-mismatch")
             raise _mismatch([_describe("this worker", dsparse.__version__)], self.wanted)
 
 

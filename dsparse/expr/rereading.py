@@ -26,8 +26,9 @@ def waiting_for(node: Node, operand: Dense, by_row: bool) -> Node:
     if not operand.lazy:
         return node
     array = operand.array
-    held = [source for source in node.readers if _is_barrier(array, node, source, by_row)]
-    if not held:
+    held = [source for source in node.readers if _first_reading(source).name in array.dask.layers]
+    # Many files of one block each are as much to hold as one file of many.
+    if sum(len(s.chunks) for s in held) < 2 or (by_row and not _reads_ahead(array, node, held)):
         return node
     # Were the operand still to be joined, a scheduler might read every block before it does so.
     joined = not by_row and array.nbytes <= chunk_bytes()
@@ -68,27 +69,24 @@ def _behind(source: Source, gates: Sequence[Layer]) -> Source:
     return replace(source, after=tuple(after), passes=names)
 
 
-def _is_barrier(array: da.Array, node: Node, source: Source, by_row: bool) -> bool:
-    """Whether blocks would wait for others: one block's rows of the operand read beyond it."""
-    if len(source.chunks) < 2 or _first_reading(source).name not in array.dask.layers:
-        return False
-    if not by_row or not node.shape[0]:
-        return True
+def _reads_ahead(array: da.Array, node: Node, sources: Sequence[Source]) -> bool:
+    """Whether the rows of an operand that one block needs come from other blocks than its own."""
     # A third of the way down, where neither a running total nor a reversal meets its own block.
-    probe = bisect_right(list(accumulate(node.chunks)), node.shape[0] // 3)
+    probe = bisect_right(list(accumulate(node.chunks[:-1])), node.shape[0] // 3)
     strips, parts = array.__dask_keys__(), list(overlaps(array.chunks[0], node.chunks))[probe]
-    needed = _reached(array.dask, flatten([strips[i] for i, _ in parts]), source)
-    if node.chunks == source.chunks and needed <= {probe}:
+    needed = _reached(array.dask, flatten([strips[i] for i, _ in parts]), sources)
+    if all(s.chunks == node.chunks for s in sources) and all(i == probe for _, i in needed):
         return False
-    own = _reached(lower(node).graph, [(node.name, probe)], source)
+    own = _reached(lower(node).graph, [(node.name, probe)], sources)
     # Strips that straddle blocks reach their neighbours, which costs a few blocks and no more.
-    nearby = {block + step for block in own for step in (-1, 0, 1)}
-    return not needed <= own and (len(needed) == len(source.chunks) or not needed <= nearby)
+    return not needed <= own and (len(needed - own) > 2 or not needed & own)
 
 
-def _reached(graph: Any, keys: Iterable[Key], source: Source) -> set[int]:
-    """The blocks of a source that tasks need, other than through what it waits for anyway."""
-    readings = {source.name, _first_reading(source).name}
+def _reached(graph: Any, keys: Iterable[Key], sources: Sequence[Source]) -> set[Key]:
+    """The sources' blocks that tasks need, other than through what those wait for anyway."""
+    firsts = {source.name: _first_reading(source).name for source in sources}
+    firsts |= {name: name for name in firsts.values()}
+    awaited = frozenset.intersection(*[frozenset(source.passes) for source in sources])
     pending, seen, blocks = list(keys), set(), set()
     while pending:
         key = pending.pop()
@@ -96,11 +94,9 @@ def _reached(graph: Any, keys: Iterable[Key], source: Source) -> set[int]:
             continue
         seen.add(key)
         name = key[0] if isinstance(key, tuple) else key
-        if name in readings:
-            blocks.add(key[1])
-        elif key in graph and not any(
-            gate.startswith(_gate_prefix(name)) for gate in source.passes
-        ):
+        if name in firsts:
+            blocks.add((firsts[name], key[1]))
+        elif key in graph and not any(gate.startswith(_gate_prefix(name)) for gate in awaited):
             pending += get_dependencies(graph, key)
     return blocks
 

@@ -13,6 +13,7 @@ Tasks write parts into a hidden folder beside the target. One commit then puts t
 
 import contextlib
 import ctypes
+import glob
 import os
 import posixpath
 import re
@@ -105,8 +106,11 @@ def remove(fs: Any, path: str) -> None:
                 os.unlink(path)
         return
     fs.invalidate_cache()
-    for name in fs.find(path):
+    names = fs.find(path)
+    for name in filter(glob.has_magic, names):
         fs.rm_file(name)
+    if plain := [name for name in names if not glob.has_magic(name)]:
+        fs.rm(plain)  # in a few requests, but it would expand patterns
 
 
 def names_in(fs: Any, folder: str) -> list[str]:
@@ -285,14 +289,12 @@ class Draft:
 
     def _copy_folder(self, last: str | None) -> None:
         names = [name[len(self.staging) + 1 :] for name in self.fs.find(self.staging)]
-        copied = []
         try:
-            for name in sorted(names, key=lambda name: name == last):
-                self.fs.cp_file(self.part(name), f"{self.path}/{name}")
-                copied.append(f"{self.path}/{name}")
+            for batch in ([n for n in names if n != last], [n for n in names if n == last]):
+                if batch:
+                    self.fs.copy(list(map(self.part, batch)), [f"{self.path}/{n}" for n in batch])
         except BaseException:
-            for path in copied:
-                self.fs.rm_file(path)
+            remove(self.fs, self.path)  # it was empty just before
             raise
 
     def _sweep(self) -> None:

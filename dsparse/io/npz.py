@@ -35,10 +35,11 @@ _CONTENTS = "contents"
 #: Deflate cannot shrink anything further than this.
 _BEST_COMPRESSION = 1100
 #: For formats that store nothing for each row, where CSR needs an offset.
-_MOST_ROWS = 1 << 31
+_MOST_ROWS = 1 << 28
 _DAMAGED = (
     zipfile.BadZipFile,
     zlib.error,
+    ArithmeticError,
     EOFError,
     KeyError,
     IndexError,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dsparse.array.creation import new_layout
-from dsparse.blocks import Block, Buffer, Piece
+from dsparse.blocks import Block, Buffer, Piece, index_dtype
 from dsparse.errors import FormatError
 from dsparse.expr import storage
 from dsparse.expr.lowering import compute_blocks
@@ -20,7 +20,7 @@ from dsparse.expr.nodes import Blockwise, Layout, Node, Source
 from dsparse.graph import partition
 from dsparse.graph.operands import PerBlock, RowNumbers
 from dsparse.kernels import pieces
-from dsparse.kernels.canonical import check_ids
+from dsparse.kernels.canonical import canonical, check_ids, wrap_checked
 
 #: Gives a part's rows, columns and values. The ids are within the array's shape.
 Read = Callable[..., tuple[Buffer, Buffer, Buffer]]
@@ -91,18 +91,28 @@ def _balanced_chunks(surveys: Sequence[Survey], layout: Layout) -> partition.Chu
     return partition.from_cuts(np.clip(cuts, 0, layout.shape[0]).tolist(), layout.shape[0])
 
 
-def _piece(part: Any, reach: range, ncols: int, read: Read, *args: Any) -> Piece:
-    rows, columns, values = read(part, *args)
-    check_ids(columns, ncols, "column")
-    piece = pieces.from_triplets(rows, columns, values, ncols)
+def _piece_of(triplets: tuple[Buffer, Buffer, Buffer], reach: range, ncols: int) -> Piece:
+    check_ids(triplets[1], ncols, "column")
+    piece = pieces.from_triplets(*triplets, ncols)
     if len(piece.ids) and not reach.start <= piece.ids[0] <= piece.ids[-1] < reach.stop:
         raise FormatError("a file holds other rows than when it was opened: read it again")
     return piece
 
 
+def _piece(part: Any, reach: range, ncols: int, read: Read, *args: Any) -> Piece:
+    return _piece_of(read(part, *args), reach, ncols)
+
+
 def _block(part: Any, rows: range, ncols: int, duplicates: str, read: Read, *args: Any) -> Block:
-    piece = _piece(part, rows, ncols, read, *args)
-    return pieces.assemble(rows.start, rows.stop, duplicates, piece)
+    ids, columns, values = triplets = read(part, *args)
+    if (ids[1:] < ids[:-1]).any():
+        return pieces.assemble(rows.start, rows.stop, duplicates, _piece_of(triplets, rows, ncols))
+    width = index_dtype(rows.stop) if ids.dtype == np.int32 else np.int64
+    indptr = ids.astype(width, copy=False).searchsorted(
+        np.arange(rows.start, rows.stop + 1, dtype=width)
+    )
+    # The columns may be a view that would keep the rows alive too.
+    return canonical(wrap_checked(values, columns.copy(), indptr, (len(rows), ncols)), duplicates)
 
 
 def from_parts(

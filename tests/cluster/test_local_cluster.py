@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster, Worker
 
 import dsparse as ds
-from dsparse.cluster.setup import VersionError, prepare, release
+from dsparse.cluster.setup import prepare, release
 
 
 def listening(*processes):
@@ -73,9 +74,12 @@ def test_a_late_worker_of_another_version_is_turned_away_until_the_job_ends(monk
     def ours(dask_worker):
         return sum(name.startswith("dsparse") for name in dask_worker.plugins)
 
-    async def join(address):
-        async with Worker(address, host="127.0.0.1"):
-            pass
+    async def stays(address):
+        async with Worker(address, host="127.0.0.1") as worker:
+            if worker.status.name == "running":
+                return True
+            await asyncio.wait_for(worker.finished(), 60)
+            return False
 
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with (
@@ -85,8 +89,7 @@ def test_a_late_worker_of_another_version_is_turned_away_until_the_job_ends(monk
         prepare(client)
         assert list(client.run(ours).values()) == [2]
         monkeypatch.setattr(ds, "__version__", "0.0.0")
-        with pytest.raises(VersionError, match=r"has dsparse 0\.0\.0"):
-            client.sync(join, cluster.scheduler_address)
+        assert not client.sync(stays, cluster.scheduler_address)
         release(client)
-        client.sync(join, cluster.scheduler_address)
+        assert client.sync(stays, cluster.scheduler_address)
         assert list(client.run(ours).values()) == [0]

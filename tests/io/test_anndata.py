@@ -216,6 +216,15 @@ def test_an_absurd_size_is_refused(path):
         ds.read_anndata(path)
 
 
+def test_data_in_another_hdf5_file_is_refused(tmp_path):
+    for scale, name in enumerate("ab", 1):
+        (ds.eye(2) * scale).to_anndata(tmp_path / f"{name}.h5ad")
+    with h5py.File(tmp_path / "a.h5ad", "r+") as root:
+        root["layers/linked"] = h5py.ExternalLink("b.h5ad", "X")
+    with pytest.raises(ds.FormatError, match="other files"):
+        ds.read_anndata(tmp_path / "a.h5ad", "layers/linked")
+
+
 def test_a_cut_off_h5ad_is_refused(tmp_path):
     ds.eye(50).to_anndata(path := tmp_path / "a.h5ad")
     content = path.read_bytes()

@@ -182,6 +182,12 @@ def test_line_numbers_from_parallel_ranges(write, end, pack):
         ds.read_mtx(write(pack(end.join(lines).encode()))).compute()
 
 
+def test_a_bad_value_in_a_large_file(write):
+    path = write(BANNER + "1 1 100001\n" + "1 1 1.5\n" * 100_000 + "1 1 1.5.2\n")
+    with pytest.raises(ds.FormatError, match=r"line 100003: '1\.5\.2'"):
+        ds.read_mtx(path).compute()
+
+
 def test_a_dtype_never_changes_a_value_silently(write):
     path = write(BANNER + "1 2 2\n1 1 300\n1 2 2.0\n")
     check(ds.read_mtx(path, dtype="i2"), np.array([[300, 2]], "i2"))

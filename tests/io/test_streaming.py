@@ -18,11 +18,15 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("streaming")
     ds.asarray(DENSE, chunks=6).to_zarr(folder / "store")
     ds.asarray(DENSE).to_anndata(folder / "cells.h5ad")
+    for i, rows in enumerate(np.split(DENSE, BLOCKS)):
+        ds.asarray(rows).to_zarr(folder / f"part{i}")
     return folder
 
 
-@pytest.fixture(params=["store", "anndata"])
+@pytest.fixture(params=["store", "anndata", "many files"])
 def X(request, folder):
+    if request.param == "many files":
+        return ds.vstack([ds.read_zarr(folder / f"part{i}") for i in range(BLOCKS)])
     if request.param == "store":
         return ds.read_zarr(folder / "store")
     return ds.read_anndata(folder / "cells.h5ad", chunks=6)
@@ -79,9 +83,10 @@ def test_a_job_holds_a_few_blocks(X, name):
 
 def test_the_second_reading_waits_until_its_operand_is_joined(X):
     graph = (X / total(X, 0)).__dask_graph__()
-    readings = [key for key in graph if str(key[0]).startswith("csr_read_") and key[1] == 0]
-    needs = [str(list(cull(dict(graph), [key])[0])) for key in readings]
-    assert sorted("operand-" in keys for keys in needs) == [False, True]
+    readings = [key for key in graph if str(key[0]).startswith("csr_read_")]
+    tasks = dict(graph)
+    waiting = ["operand-" in str(list(cull(tasks, [key])[0])) for key in readings]
+    assert sorted(waiting) == [False] * BLOCKS + [True] * BLOCKS
 
 
 def test_several_results_come_from_one_reading(X):

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import pickle
+import re
 import tracemalloc
 import warnings
 
@@ -111,6 +112,19 @@ def test_one_gzip_file_streams_in_bounded_memory(tmp_path):
         tracemalloc.stop()
     assert total == 50_000 * 99 / 2
     assert peak < 50_000 * len(line) / 3
+
+
+@each_format
+def test_scaling_by_a_statistic_reads_twice_instead_of_holding(tmp_path, name):
+    write, read = FORMATS[name]
+    write(sparse(DENSE), tmp_path / name)
+    with spans_of(700):
+        a = read(tmp_path / name)
+    for axis, readings in ((1, 1), (0, 2)):
+        scaled = a * a.sum(axis=axis, keepdims=True)
+        layers = scaled.__dask_graph__().layers
+        assert sum(bool(re.match(r"csr_read_[a-z]+-", layer)) for layer in layers) == readings
+        check(scaled, DENSE * DENSE.sum(axis=axis, keepdims=True))
 
 
 def test_lines_longer_than_a_span(tmp_path):

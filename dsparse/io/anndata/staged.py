@@ -50,6 +50,7 @@ class Staged:
     @classmethod
     def write(cls, node: Node, draft: Draft) -> Self:
         generation = new_generation(draft.fs, draft.staging, node)
+        generation.begin()
         label, tasks = node.title("to_anndata"), range(len(node.chunks))
         receipts = jobs.run(label, generation.write, tasks, feed(node, node.chunks))
         return cls(generation, [block for receipt in receipts for block in receipt])

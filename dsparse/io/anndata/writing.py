@@ -66,8 +66,12 @@ def _table(name: str, given: Any, length: int) -> Any:
         given = pd.DataFrame(dict(given), index=pd.RangeIndex(length))
     table = given if isinstance(given, pd.DataFrame) else pd.DataFrame(index=pd.Index(given))
     table = table.set_axis(table.index.astype(str))
-    # AnnData can write text with missing values only as categories.
-    gappy = [c for c in table if pd.api.types.is_object_dtype(table[c]) and table[c].hasnans]
+    # By default, AnnData writes text that may be missing only as categories.
+    gappy = [
+        label
+        for label, column in table.items()
+        if isinstance(column.dtype, pd.StringDtype) or (column.dtype == object and column.hasnans)
+    ]
     return table.astype(dict.fromkeys(gappy, "category"))
 
 
@@ -129,6 +133,7 @@ def _write_h5ad(
             for window in staged.windows(CHUNK_ENTRIES * _CHUNKS_A_TASK):
                 for name, part in window.read().items():
                     matrix[name][window.start : window.start + len(part)] = part
+            atomic.remove(draft.fs, staged.generation.path)
             for name, x in extras.items():
                 if isinstance(x, da.Array):
                     dense = root["obsm"].create_dataset(name, data=to_device(x.compute(), "cpu"))

@@ -35,7 +35,8 @@ class Hdf5File:
             file.check_unchanged()
 
     def array(self, dataset: Any) -> "Hdf5Array":
-        if dataset.is_virtual or dataset.external:
+        linked = is_local(self.file.fs) and dataset.file.filename != self.file.path
+        if linked or dataset.is_virtual or dataset.external:
             raise FormatError(f"{dataset.name} is stored in other files, which are not read")
         stored = dataset.id.get_storage_size()
         if dataset.chunks:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from dsparse.array.classes import SparseArray
 
 _INT64_DIGITS = 19
+#: A second parse of this much costs little, and reports bad values early.
+_CHECKED_AT_ONCE = 1 << 19
 _FLOAT = np.dtype(np.float64)
 
 
@@ -65,7 +67,8 @@ def _skim(span: Span, header: Header, transposed: bool) -> tuple[Survey, int, in
     ids = np.empty((len(axes), parse_lines.most_lines(text)), np.int64)
     for axis, out in zip(axes, ids):
         count, opening, longest = parse_lines.skim_entries(text, axis, out)
-    if header.field == "integer" and (longest > _INT64_DIGITS or header.ids < 2):
+    maybe_huge = header.field == "integer" and (longest > _INT64_DIGITS or header.ids < 2)
+    if maybe_huge or len(text) <= _CHECKED_AT_ONCE:
         flags = _parse(span, text, header, _FLOAT)[2]
     height = header.shape[transposed]
     if header.ids == 2:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -75,11 +76,22 @@ class Generation:
     def token(self) -> str:
         return token_of(location_of(self.fs, self.path), self.dtype, self.row_shape)
 
-    def put(self, name: str, content: bytes) -> None:
-        path = f"{self.path}/{name}"
+    def begin(self, **attributes: Any) -> None:
+        """Make the group, unless another task has."""
         if atomic.is_local(self.fs):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-        atomic.put(self.fs, path, content)
+            os.makedirs(self.path, exist_ok=True)
+        if not self.fs.exists(document := f"{self.path}/{DOCUMENT}"):
+            atomic.put(self.fs, document, manifest.group_document(**attributes))
+
+    def _put(self, files: dict[str, bytes]) -> None:
+        if not atomic.is_local(self.fs):
+            self.fs.pipe({f"{self.path}/{name}": content for name, content in files.items()})
+            return
+        for name, content in files.items():
+            # Never the group itself: a late task must not bring back a write that was cleared away.
+            for folder in reversed(PurePosixPath(name).parents[:-1]):
+                Path(self.path, folder).mkdir(exist_ok=True)
+            atomic.put(self.fs, f"{self.path}/{name}", content)
 
     def write(self, task: int, block: Block) -> list[StoredBlock]:
         """Store a block in pieces of bounded size, and then the receipt that lists them."""
@@ -87,17 +99,19 @@ class Generation:
         for number, piece in enumerate(_pieces(move_block(block, "cpu"))):
             marks = _cuts(piece, _MARKS)[1:-1]
             record = StoredBlock(task, number, piece.shape[0], len(piece.indices), marks, {})
+            files = {}
             for buffer, shard in _shards(piece):
                 if shard is None:
                     continue
                 digest = manifest.checksum(shard.content)
                 record.buffers[buffer] = StoredBuffer(shard.dtype.name, shard.run, digest)
                 metadata = json.dumps(shard.zarr_metadata()).encode()
-                self.put(f"{record.array_name(buffer)}/{DOCUMENT}", metadata)
-                self.put(record.shard_name(buffer), shard.content)
+                files[f"{record.array_name(buffer)}/{DOCUMENT}"] = metadata
+                files[record.shard_name(buffer)] = shard.content
+            self._put(files)
             records.append(record)
-        listed = [asdict(record) for record in records]
-        self.put(f"{task}/{DOCUMENT}", manifest.group_document(**manifest.sealed(blocks=listed)))
+        receipt = manifest.sealed(blocks=[asdict(record) for record in records])
+        self._put({f"{task}/{DOCUMENT}": manifest.group_document(**receipt)})
         return records
 
     def written(self, task: int) -> list[StoredBlock] | None:

@@ -131,8 +131,8 @@ class _Write:
     overwrite: bool
 
     def block(self, task: int, block: Any) -> Receipt:
-        # Each task says what job this is, so that none has to wait for a first one.
-        self.generation.put(DOCUMENT, manifest.group_document(job=self.job, replaces=self.replaces))
+        # Any task may be the first, so that none holds its block while it waits for another.
+        self.generation.begin(job=self.job, replaces=self.replaces)
         return self.generation.write(task, block)
 
     def commit(self, kept: list[Receipt], *written: Receipt) -> None:

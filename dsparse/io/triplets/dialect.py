@@ -16,6 +16,7 @@ _SAMPLED_LINES = 200
 _QUOTED = re.compile(r'(?<![^\s,;])"[^"]*(?:""[^"]*)*"')
 _SKIPPED = re.compile(r'\s*[#%]|[\s,;"]*$')
 _DECIMAL_COMMA = re.compile(r"\S\s+[^\s,]+\s+[-+]?\d+,\d+\s*$")
+_TIGHT_COMMENT = re.compile(rb"[#%](?<![^\r\n].)[^\s#%][^\r\n]*")
 _ONLY_NUMBERS = re.compile(r"[-+.\deE \t]*")
 #: What a line of data may have where a number belongs, and a header hardly would.
 _LIKE_NUMBER = re.compile(r"\W*(\d.*|nan|inf|infinity|na|n/a|null|none|)", re.IGNORECASE)
@@ -57,6 +58,21 @@ def _separator(lines: Sequence[Line]) -> str:
     return next((mark for mark in "\t;," if sum(mark in t for t in bare) * 2 > len(bare)), " ")
 
 
+def refuse_labels_like_comments(text: Text, start: int, lines: Any, dialect: Dialect) -> None:
+    """A label such as a hashtag must not be lost as a comment. ``lines`` begin at ``start``."""
+    for found in _TIGHT_COMMENT.finditer(lines):
+        line = found.group().decode(errors="replace")
+        fields = line.split(dialect.separator.strip(" ") or None)
+        if len(fields) != dialect.width or _USUAL_NAME.fullmatch(fields[0][1:]):
+            continue
+        if all(_LIKE_NUMBER.fullmatch(fields[k]) for k in dialect.wanted[2:]):
+            raise text.error(
+                start + found.start(),
+                f"{line[:60]!r} may be an entry or a comment: quote the label, "
+                f"or put a space after the comment's {line[0]}",
+            )
+
+
 def _fields(text: Text, line: Line, separator: str) -> list[str]:
     raw = line.text.encode()
     buffer, first = padded(raw), np.empty(1, np.int32)
@@ -76,11 +92,12 @@ def _is_header(rows: Sequence[Sequence[str]], wanted: Sequence[int], labelled: b
     first, *rest = [[row[k] for k in wanted] for row in rows if len(row) > max(wanted)]
     if not labelled:
         return not any(field and _LIKE_NUMBER.fullmatch(field) for field in first)
+    usual = all(_USUAL_NAME.fullmatch(field) for field in first)
     if {field for row in rest for field in row[:2]} & set(first[:2]):
-        return False
+        return None if usual else False
     if len(first) == 3:
         return not _LIKE_NUMBER.fullmatch(first[2])
-    if all(_USUAL_NAME.fullmatch(field) for field in first):
+    if usual:
         return True
     for field, *others in zip(first, *rest):
         if others and all(re.search(r"\d", other) for other in others):
@@ -118,6 +135,6 @@ def sniff(
             f"{lines[0].text[:60]!r} may be a header or an entry: pass header=True or header=False",
         )
     wanted = choose_columns(columns, first if header else None, len(first), location)
-    return Dialect(separator, decimal, len(first), wanted), lines[0].stop if header else lines[
-        0
-    ].start
+    dialect = Dialect(separator, decimal, len(first), wanted)
+    # Comments before the first entry are read too, as they may be entries after all.
+    return dialect, lines[0].stop if header else next(text.head()).start

@@ -81,11 +81,12 @@ def given_labels(labels: Sequence[Any]) -> tuple[tuple[Any, Any], Delayed]:
         if not index.is_unique:
             raise ValueError(f"the label {index[index.duplicated()][0]!r} is given twice")
     pair, client = (rows.copy(deep=True), columns.copy(deep=True)), current_client()
+    # Dask's own token of strings is that of their concatenation, which different labels may share.
+    token = token_of([(str(x.dtype), pandas.util.hash_pandas_object(x).to_numpy()) for x in pair])
     if client and sum(index.memory_usage(deep=True) for index in pair) > _LARGEST_IN_GRAPH:
-        pair = client.scatter([pair], hash=False)[0]
-    return (rows, columns), dask.delayed(
-        pair, name=f"labels-{token_of(rows, columns)}", traverse=False
-    )
+        (future,) = client.scatter([pair], hash=False)
+        return (rows, columns), dask.delayed(future, name=f"labels-{token_of(future.key)}")
+    return (rows, columns), dask.delayed(pair, name=f"labels-{token}", traverse=False)
 
 
 class ForAllParts(Argument):

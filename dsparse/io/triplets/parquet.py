@@ -157,7 +157,8 @@ def _footer(file: File, columns: Sequence[Any] | None, labelled: bool, most: int
         shape, siblings = (check_shape(own["shape"]), own["parts"]) if own else (None, None)
     except (ValueError, TypeError, KeyError) as error:
         raise FormatError(f"{file.location} has damaged dsparse metadata: {error!r}") from None
-    shape = shape and {("row", "col"): shape, ("col", "row"): shape[::-1]}.get(names[:2])
+    lengths = dict(zip(("row", "col"), shape or ()))
+    shape = tuple(lengths[name] for name in names[:2]) if {*names[:2]} <= {*lengths} else None
     return _Footer(parts, dtype, shape, siblings)
 
 

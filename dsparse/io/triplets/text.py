@@ -12,7 +12,12 @@ from dsparse.errors import FormatError, require
 from dsparse.io.paths import File
 from dsparse.io.text import values
 from dsparse.io.text.spans import Span, cut_into_spans, open_text
-from dsparse.io.triplets.dialect import Dialect, describe_split_fault, sniff
+from dsparse.io.triplets.dialect import (
+    Dialect,
+    describe_split_fault,
+    refuse_labels_like_comments,
+    sniff,
+)
 from dsparse.kernels.cpu import parse_lines
 from dsparse.kernels.cpu.parse_numbers import NOT_DIGITS, NOT_NUMBER
 
@@ -77,6 +82,9 @@ class TextColumns:
     def labels(self, axis: int) -> Any:
         arrow, compute = require("pyarrow", "dataframe"), require("pyarrow.compute", "dataframe")
         firsts, lasts = self._fields[axis]
+        if axis == 0 and any(parse_lines.count_byte(self._text, mark) for mark in b"#%"):
+            span = self.part.span
+            refuse_labels_like_comments(span.text, span.start, self._text.data, self.part.dialect)
         if (empty := firsts == lasts).any():
             raise self.error(int(empty.argmax()), "an id is missing")
         offsets = offsets_from(lasts - firsts)

@@ -24,6 +24,7 @@ from dsparse.kernels.cpu.parse_numbers import (
     byte,
     helper,
     high_product,
+    i64,
     leading_zeros,
     nearest_float,
     rare,
@@ -69,9 +70,9 @@ def _length(value: Any) -> int:
 def _put_digits(at: int, value: Any, count: int) -> int:
     for place in range(at + count - 2, at - 1, -2):
         pair, value = value % u64(100) * u64(2), value // u64(100)
-        _put(_put(place, np.int64(_PAIRS[pair])), np.int64(_PAIRS[pair + u64(1)]))
+        _put(_put(place, i64(_PAIRS[pair])), i64(_PAIRS[pair + u64(1)]))
     if count & 1:
-        _put(at, ZERO + np.int64(value))
+        _put(at, ZERO + i64(value))
     return at + count
 
 
@@ -86,7 +87,7 @@ def _decimal(bits: Any) -> tuple[Any, int]:
 
     Fifteen or sixteen digits are taken if they read back as that float. Seventeen always do.
     """
-    exponent, fraction = np.int64(bits >> u64(52)), bits & u64((1 << 52) - 1)
+    exponent, fraction = i64(bits >> u64(52)), bits & u64((1 << 52) - 1)
     fraction |= u64(exponent > 0) << u64(52)
     zeros = leading_zeros(fraction)
     twos = max(exponent, 1) - 1075 - zeros
@@ -150,10 +151,10 @@ def write_entries(
     out: Buffer,
 ) -> int:
     """Matrix Market lines of ``values[entry, part]``. Returns their size."""
-    at = start = np.int64(out.ctypes.data)
+    at = start = i64(out.ctypes.data)
     for row in range(len(indptr) - 1):
         for k in range(indptr[row], indptr[row + 1]):
-            ids = (first_row + row + 1, np.int64(indices[k]) + 1)
+            ids = (first_row + row + 1, i64(indices[k]) + 1)
             at = _put(_put_index(at, ids[1] if transposed else ids[0]), SPACE)
             at = _put_index(at, ids[0] if transposed else ids[1])
             for part in range(values.shape[1]):
@@ -176,15 +177,15 @@ def write_samples(
     out: Buffer,
 ) -> int:
     """LIBSVM lines, with query ids if any are given. Returns their size."""
-    at = start = np.int64(out.ctypes.data)
+    at = start = i64(out.ctypes.data)
     for row in range(len(indptr) - 1):
         line = at
         for k in range(label_offsets[row], label_offsets[row + 1]):
             at = _put_value(_put(at, _COMMA) - (at == line), labels[k], label_kind)
         if len(queries):
-            at = _put_value(_put_word(at, _QID), queries[row], np.int64(SIGNED))
+            at = _put_value(_put_word(at, _QID), queries[row], i64(SIGNED))
         for k in range(indptr[row], indptr[row + 1]):
-            at = _put(_put_index(_put(at, SPACE), np.int64(indices[k]) + base), _COLON)
+            at = _put(_put_index(_put(at, SPACE), i64(indices[k]) + base), _COLON)
             at = _put_value(at, values[k, 0], kind)
         if at == line:  # readers skip a blank line, so the row gets a zero
             at = _put_value(_put(_put_index(_put(at, SPACE), base), _COLON), u64(0), kind)

@@ -20,6 +20,7 @@ from dsparse.kernels.cpu.parse_numbers import (
     count_bits,
     digits,
     helper,
+    i64,
     is_blank,
     is_line_end,
     line_ends,
@@ -42,7 +43,7 @@ _QID = u64(int.from_bytes(b"qid:", "little"))
 
 @helper
 def _bounds(text: Buffer) -> tuple[int, int]:
-    start = np.int64(text.ctypes.data)
+    start = i64(text.ctypes.data)
     return start, start + len(text) - PADDING
 
 
@@ -93,7 +94,7 @@ def skim_entries(text: Buffer, field: int, ids: Buffer) -> tuple[int, int, int]:
                 elif field:
                     at = after
                 plain = _ends_field(byte(after)) & (after - at < 19)
-                ids[unsigned(count)] = np.int64(value) - 1 if plain else -1
+                ids[unsigned(count)] = i64(value) - 1 if plain else -1
                 if run_end < 0 and ids[unsigned(count)] != ids[0]:
                     run_end = line - start
                 count, longest = count + 1, max(longest, stop - after)

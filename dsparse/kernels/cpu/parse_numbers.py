@@ -24,6 +24,7 @@ NOT_NUMBER, NOT_WHOLE, OUT_OF_RANGE = 8, 16, 32
 UNUSABLE = NOT_NUMBER | NOT_WHOLE | OUT_OF_RANGE
 
 u64: Any = np.uint64
+i64: Any = np.int64
 _I8, _I64, _I128 = ir.IntType(8), ir.IntType(64), ir.IntType(128)
 INT64_MAX, UINT64_MAX = u64(2**63 - 1), u64(2**64 - 1)
 INFINITY, _NAN = u64(0x7FF << 52), u64(0xFFF << 51)
@@ -175,7 +176,7 @@ def nearest_float(mantissa: Any, power: int) -> Any:
         high += u64(carry > low)
     top = high >> u64(63)
     kept = high >> (top + u64(9))
-    exponent = binary_exponent(power) + np.int64(top) - zeros + 1086
+    exponent = binary_exponent(power) + i64(top) - zeros + 1086
     if exponent <= 0:
         kept >>= u64(min(1 - exponent, 63))
         return (kept + (kept & u64(1))) >> u64(1)
@@ -187,7 +188,7 @@ def nearest_float(mantissa: Any, power: int) -> Any:
 @rare
 def _nearer(below: Any, at: int, stop: int) -> Any:
     """A float or the next, by comparing significant digits with all those of their midpoint."""
-    exponent, fraction = np.int64(below >> u64(52)), np.int64(below) & ((1 << 52) - 1)
+    exponent, fraction = i64(below >> u64(52)), i64(below) & ((1 << 52) - 1)
     carry, twos = 2 * (fraction | (exponent > 0) << 52) + 1, max(exponent, 1) - 1076
     middle, length, factor = np.empty(800, np.int64), 0, 1
     while factor:
@@ -295,7 +296,7 @@ def read_number(at: int, lowest: Any, highest: Any) -> tuple[int, Any, int]:
     if count > 19:
         value = _long_float(first, stop, power, mantissa)
     elif count <= 15 and -22 <= power <= 0:
-        value = _bits_of(np.float64(np.int64(mantissa)) / _FLOAT_TENS[u64(-power)])
+        value = _bits_of(np.float64(i64(mantissa)) / _FLOAT_TENS[u64(-power)])
     else:
         value = nearest_float(mantissa, power)
     return at, value | sign, flags
@@ -313,4 +314,4 @@ def read_index(at: int) -> tuple[int, int, int]:
     flags, after = 0, byte(stop)
     if u64(stop - at - 1) >= u64(18) or after == POINT or (after | 33) == 101:
         stop, value, flags = read_rare_number(at, INT64_MAX, INT64_MAX)
-    return stop, np.int64(value), flags & UNUSABLE
+    return stop, i64(value), flags & UNUSABLE

@@ -1,8 +1,8 @@
 """Checks at sizes too large for the tests, and the scaling model. Each checks its answers.
 
-    python benchmarks/scale.py {memory,huge,graph,processes,model} [--help]
+    python benchmarks/scale.py {memory,huge,graph,processes,model}... [--help]
 
-A wrong answer or a restarted worker gives a non-zero exit. Times are printed, never judged.
+A wrong answer, a restarted worker or a large graph gives a non-zero exit. Times are only printed.
 """
 
 import math
@@ -12,6 +12,7 @@ import resource
 import statistics
 import tempfile
 import time
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,9 +33,9 @@ COLUMNS, ROW_ENTRIES, ENTRY_BYTES = 1_000, 32, 12
 folder_flag = click.option("--folder", help="Where the temporary store goes.")
 
 
-@click.group(help=__doc__, context_settings={"show_default": True})
+@click.group(help=__doc__, chain=True, context_settings={"show_default": True})
 def main():
-    pass
+    warnings.filterwarnings("error", "Sending large graph")
 
 
 @contextmanager
@@ -162,11 +163,11 @@ def graph(size, folder):
             tasks = tasks_of(total)
         reads = sum(key_split(key) == key_split(a.__dask_keys__()[0]) for key in tasks)
         print(f"{(len(tasks) - reads) / size:.3f} tasks a block, and {reads / size:.0f} to read it")
-        sent, limit = len(pickle.dumps(total.dask)), parse_bytes("10MB")
-        print(f"graph: {format_bytes(sent)}; Dask warns from {format_bytes(limit)}")
+        print(f"graph: {format_bytes(len(pickle.dumps(total.dask)))}")
         whole = made.rechunk(-1).compute()
-        assert_allclose(total.compute(), ten_steps(whole.data, v[whole.indices], np).sum())
-    print("right")
+        with ds.local_cluster(2, threads_per_worker=1):
+            assert_allclose(total.compute(), ten_steps(whole.data, v[whole.indices], np).sum())
+    print("right, with no large-graph warning")
 
 
 def column_variance(a):

@@ -27,6 +27,9 @@ collect_ignore = [str(STAND_IN)]
 #: Tests that are not repeated on a GPU, and why.
 HOST_ONLY = {
     "test_scaled_products_added_to_dense_and_sparse": "dask.array cannot add NumPy to CuPy",
+    "test_the_same_blocks_give_the_same_bits": "a GPU adds in no fixed order",
+    "test_map_blocks": "its functions need SciPy's operators",
+    "test_map_blocks_with_dense_arguments": "its functions need SciPy's operators",
     "test_to_dask_array": "it asserts SciPy's types",
     "test_rows_in_order_need_no_shuffle_and_slices_read_one_span": "it counts tasks",
     "test_svds_of_low_rank_and_of_zeros": "dask.array cannot multiply CuPy by NumPy",

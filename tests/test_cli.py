@@ -208,6 +208,7 @@ def test_spy_writes_a_png(cli):
         ("stats missing.mtx", 1, "missing.mtx: No such file"),
         ("stats cut.mtx", 1, "cut.mtx"),
         ("stats noise.bin", 1, "--format"),
+        ("stats names.txt", 1, "pass --labels separate for other ids, or --columns if"),
         ("stats . --format mtx", 1, "folder"),
         ("stats a.mtx --dtype floot", 1, "floot"),
         ("stats a.mtx --element X", 2, "--element does not apply"),
@@ -218,6 +219,8 @@ def test_spy_writes_a_png(cli):
         ("stats a.mtx --workers 1 --scheduler-file s.json", 2, "only one of"),
         ("stats a.mtx --memory-limit 1GB", 2, "needs --workers"),
         ("stats a.mtx --workers 1 --memory-limit lots", 2, "--memory-limit"),
+        ("stats a.mtx --workers 1 --memory-limit 4", 2, "4 bytes cannot hold a worker"),
+        ("stats a.mtx --workers 1 --memory-limit -3GB", 2, "cannot hold a worker"),
         ("stats a.mtx --wait-workers 2", 2, "needs --scheduler"),
         ("stats a.mtx --scheduler-file s.json --wait-timeout 0.2", 1, "no scheduler has written"),
         ("convert a.mtx out.xyz", 2, "--to"),
@@ -225,6 +228,7 @@ def test_spy_writes_a_png(cli):
         ("convert a.mtx out.libsvm", 1, "a label for each row"),
         ("convert cut.mtx out.zarr", 1, "cut.mtx"),
         ("spy a.mtx cut.mtx", 2, ".png"),
+        ("spy a.mtx a.png --size 0", 2, "--size"),
         ("spy a.mtx nowhere/a.png", 2, "nowhere"),
         ("run missing.py", 2, "missing.py"),
         ("credentials a.mtx", 1, "exists"),
@@ -234,7 +238,7 @@ def test_spy_writes_a_png(cli):
 def test_bad_input_gets_one_line_and_changes_nothing(cli, tmp_path, args, status, cause):
     header = b"%%MatrixMarket matrix coordinate real general\n"
     files = {"a.mtx": header + b"2 2 1\n1 1 5\n", "cut.mtx": header + b"2 2 3\n1 1 5\n"}
-    files["noise.bin"] = bytes(range(256))
+    files |= {"noise.bin": bytes(range(256)), "names.txt": b"1 2\n3 x\n"}
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     assert cause in cli(*args.split(), fails=status)

@@ -51,6 +51,13 @@ def test_one_entry_of_a_vast_array_shows(tmp_path):
     assert (pixels[-1, -1] < 255).all() and (pixels[:8] == 255).all()
 
 
+@pytest.mark.parametrize("column", [0, 57, 99])
+def test_a_picture_keeps_the_proportions_and_a_lone_entry(column):
+    a = ds.csr_array(([1.0], ([0], [column])), shape=(200, 100))
+    pixels = np.asarray(a.spy(size=20).to_image().convert("L"))
+    assert pixels.shape == (20, 10) and np.argwhere(pixels < 255).tolist() == [[0, column // 10]]
+
+
 def test_spy_of_a_tall_row_sparse_array():
     a = ds.row_sparse_array((np.eye(2), [0, 2**62 - 1]), shape=(2**62, 2))
     np.testing.assert_array_equal(a.spy(size=2).counts, np.eye(2))
@@ -79,7 +86,7 @@ def strips(a):
 def test_the_notebook_draws_each_block_to_scale(no_compute, stype, side):
     a = ds.asarray(np.triu(np.ones((8, 8))), stype=stype, chunks=(2, 0, 6))
     assert [float(strip.get(side)) for strip in strips(a)] == [40, 0, 120]
-    assert "36 (56.250%)" in a._repr_html_()
+    assert "36 (56.25%)" in a._repr_html_()
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (3, 0), (2**62, 4, 5)])
@@ -91,7 +98,9 @@ def test_the_notebook_view_of_odd_shapes(no_compute, shape):
 def test_the_notebook_view_stays_small_and_computes_nothing(no_compute):
     a = np.log1p(ds.random((100_000, 50), 0.1, seed=0, chunks=10))
     page = a._repr_html_()
-    assert len(page) < 10_000 and "10,000 of 10 rows" in page and "log1p" in page
+    facts = {name.text: value.text for name, value in ElementTree.fromstring(page).iter("tr")}
+    assert (facts["Blocks"], facts["Rows in a block"]) == ("10,000", "10")
+    assert len(page) < 10_000 and "log1p" in facts["Task name"]
 
 
 @pytest.mark.parametrize("stype", STYPES)

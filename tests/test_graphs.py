@@ -59,7 +59,7 @@ def test_the_collection_protocol(stype):
     np.testing.assert_array_equal(a.compute(scheduler="sync").toarray(), 2 * x)
 
 
-def test_attributes_and_building_never_compute(no_compute, capsys):
+def test_attributes_and_building_never_compute(no_compute, capsys, default_device):
     a = ds.random((40, 30), 0.2, seed=0, chunks=16)
     b = np.log1p(a / a.sum(axis=1, keepdims=True))[::2, [3, 1]].T.tostype("csr") @ a[:20]
     assert (b.shape, b.ndim, b.size, len(b), b.dtype, b.stype, b.device) == (
@@ -69,7 +69,7 @@ def test_attributes_and_building_never_compute(no_compute, capsys):
         2,
         float,
         "csr",
-        "cpu",
+        default_device,
     )
     assert a.chunks == ((16, 16, 8), (30,)) and a.T.chunks == ((30,), (16, 16, 8))
     assert "shape=(2, 30)" in repr(b)

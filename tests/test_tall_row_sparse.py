@@ -53,7 +53,7 @@ def test_reductions(tall):
     check(tall.var(axis=0) * HEIGHT, (ROWS**2).sum(axis=0), rtol=1e-10)
     check(tall.nnz, 6)
     check(tall.trace(), -2.0)
-    check(tall.diagonal(1 - FAR), [0, 0, 0.0])
+    check(tall.diagonal(1 - FAR), [0, 4, 0.0])
     for order in ("fro", 1, np.inf, 2):
         check(np.linalg.norm(tall, order), np.linalg.norm(ROWS, order))
 

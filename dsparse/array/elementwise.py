@@ -19,6 +19,7 @@ from dsparse.expr.nodes import Node
 from dsparse.expr.rows import on_common_blocks
 from dsparse.graph import partition
 from dsparse.graph.operands import as_dask_array
+from dsparse.kernels import ufuncs
 from dsparse.kernels.convert import is_sparse
 
 if TYPE_CHECKING:
@@ -105,11 +106,6 @@ def _between_sparse(
     return _without_zeros(nodes.combine(label, func, a, b, result), transposed)
 
 
-def _quietly(func: Callable[..., Any], *args: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return func(*args)
-
-
 def _dense(
     func: Callable[..., Any],
     label: str,
@@ -145,7 +141,7 @@ def _dense(
     ]
     meta = next((x._meta for x in pairs if isinstance(x, da.Array)), None)
     return da.blockwise(
-        _quietly,
+        ufuncs.call,
         axes,
         func,
         None,

@@ -12,7 +12,7 @@ from dask.utils import funcname
 
 from dsparse.array.base import Collection
 from dsparse.array.conversion import block_node, row_node, tostype
-from dsparse.blocks import Block, Buffer, module_for
+from dsparse.blocks import Block, Buffer, device_of, module_for
 from dsparse.expr import sources
 from dsparse.expr.lowering import feed, map_layer
 from dsparse.expr.nodes import Blockwise, Node, NodeArgument
@@ -60,7 +60,7 @@ def _call(fn: Callable[..., Any], kwargs: dict[str, Any], transposed: bool, *arg
             return arg.value
         if convert.is_sparse(arg):
             return arg.copy().T if transposed else arg.copy()
-        return arg.copy() if isinstance(arg, np.ndarray) else arg
+        return arg.copy() if isinstance(arg, np.ndarray) or device_of(arg) == "cuda" else arg
 
     result = fn(*map(given, args), **kwargs)
     return result.T if transposed and hasattr(result, "T") else result

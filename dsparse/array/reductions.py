@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from dsparse.array.base import Collection
 from dsparse.array.construction import asarray
-from dsparse.expr import elementwise as nodes, storage
+from dsparse.expr import elementwise as nodes
 from dsparse.expr.nodes import Node
 from dsparse.expr.reductions import Request, reduce
 from dsparse.kernels import reductions as kernels
@@ -183,7 +183,6 @@ def _extreme(label: str, a: Any, axis: Axis, out: None, keepdims: bool) -> da.Ar
     axis = axis if axis is None else normalize_axis_index(axis, a.ndim)  # type: ignore[arg-type]
     # Of tied cells the first in the array's own order counts, and a CSC array's is not its node's.
     by_column = axis is None and a._transposed
-    node = storage.to_csr(node) if by_column else node
     reduction = kernels.COLUMN_MAJOR_PLACE if by_column else kernels.PLACE
     args = (a._node.shape,) if by_column else ()
     request = Request(

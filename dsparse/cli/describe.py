@@ -110,7 +110,14 @@ def _png(context: click.Context, argument: click.Parameter, path: Path) -> Path 
 @click.argument(
     "out", type=click.Path(dir_okay=False, path_type=Path), callback=_png, metavar="OUT.png"
 )
-@click.option("--size", default=512, metavar="N", help="Pixels on the longer side.  [default: 512]")
+@click.option(
+    "--size",
+    type=click.IntRange(1),
+    default=512,
+    show_default=True,
+    metavar="N",
+    help="Pixels on the longer side.",
+)
 @reading_flags
 @session_flags
 def spy(path: str, out: Path, size: int, reading: Reading, session: Session) -> None:

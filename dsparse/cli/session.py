@@ -15,6 +15,21 @@ import dsparse as ds
 from dsparse.cli.flags import Numbers, flag_group
 
 _POLL_SECONDS = 0.1
+#: A worker's libraries take more than this, so under a lower limit it would restart for ever.
+_LEAST_MEMORY = 100_000_000
+#: The library's errors advise keywords, which here are flags.
+_FLAGS = {
+    "overwrite=True": "--overwrite",
+    "resume=True": "--resume",
+    "multilabel=True": "--multilabel",
+    "labels=True": "--labels separate",
+    "header=True": "--header",
+    "header=False": "--no-header",
+    "n_features=": "--n-features ",
+    "columns=": "--columns ",
+    "genome=": "--genome ",
+    "dtype=": "--dtype ",
+}
 
 
 def _gpus(context: click.Context, flag: click.Parameter, text: str | None) -> Any:
@@ -27,9 +42,12 @@ def _size(context: click.Context, flag: click.Parameter, text: str | None) -> in
     from dask.utils import parse_bytes
 
     try:
-        return parse_bytes(text)
-    except ValueError:
+        size = parse_bytes(text)
+    except (ValueError, OverflowError):
         raise click.BadParameter(f"{text!r} is not a size, such as 4GB") from None
+    if size < _LEAST_MEMORY:
+        raise click.BadParameter(f"{size:,} bytes cannot hold a worker: give a size such as 4GB")
+    return size
 
 
 @dataclass(frozen=True)
@@ -145,12 +163,13 @@ def one_line_errors(unless: bool = False) -> Iterator[None]:
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, (ValueError, OSError, ImportError, RuntimeError)) and str(error):
-        # The library's keywords are this command's flags.
-        return (
-            str(error).replace("overwrite=True", "--overwrite").replace("resume=True", "--resume")
-        )
-    return f"{type(error).__name__}: {error}"
+    message = str(error)
+    expected = (ValueError, TypeError, OSError, ImportError, RuntimeError)
+    if not (message and isinstance(error, expected)):
+        return f"{type(error).__name__}: {message}"
+    for keyword, flag in _FLAGS.items():
+        message = message.replace(f" {keyword}", f" {flag}")
+    return message
 
 
 session_flags = flag_group(

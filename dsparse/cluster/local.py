@@ -8,11 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import dask
 from distributed import Client, LocalCluster
 
 from dsparse.cluster.setup import prepare
 
 _LOOPBACK = "127.0.0.1"
+_DASHBOARD_PORT = 8787
+#: Dask gives up for good on a worker that is down 15 seconds after it died. That suits a batch
+#: queue, but here it is only being restarted: slowly, or after dying again.
+_KEEP_RESTARTING = {"distributed.deploy.lost-worker-timeout": "365 days"}
 
 
 class LocalClient(Client):
@@ -70,15 +75,16 @@ def local_cluster(
         raise ValueError("give n_workers or gpus, not both: there is one worker for each GPU")
     options = {
         "host": _LOOPBACK,
-        "dashboard_address": f"{_LOOPBACK}:8787",
+        "dashboard_address": f"{_LOOPBACK}:{_DASHBOARD_PORT}",
         "silence_logs": logging.WARNING,
         **({} if memory_limit is None else {"memory_limit": memory_limit}),
         **cluster_options,
     }
     with ExitStack() as stack:
         stack.enter_context(_workers_skip_main())
+        stack.enter_context(dask.config.set(_KEEP_RESTARTING))
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Port 8787 is already in use")
+            warnings.filterwarnings("ignore", f"Port {_DASHBOARD_PORT} is already in use")
             if gpus is None:
                 cluster = LocalCluster(n_workers=n_workers, **options)
             else:

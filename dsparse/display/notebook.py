@@ -21,13 +21,16 @@ def _facts(a: Collection) -> dict[str, str]:
         "Shape": str(a.shape),
         "Data type": str(a.dtype),
         "Device": a.device,
-        "Blocks": f"{a.npartitions:,} of {heights} {'columns' if a._transposed else 'rows'}",
+        "Task name": a._node.title(),
+        "Blocks": f"{a.npartitions:,}",
+        "Columns in a block" if a._transposed else "Rows in a block": heights,
     }
     if layout.counts is None:
         return facts | {"Stored entries": "not known until computed"}
+    entries = sum(layout.counts)
     return facts | {
-        "Stored entries": f"{sum(layout.counts):,} ({sum(layout.counts) / max(a.size, 1):.3%})",
-        "Bytes": format_bytes(block_bytes(layout, sum(layout.counts))),
+        "Stored entries": f"{entries:,} ({100 * entries / max(a.size, 1):.4g}%)",
+        "Bytes": format_bytes(block_bytes(layout, entries)),
     }
 
 
@@ -64,12 +67,11 @@ def _picture(a: Collection) -> str:
 
 def repr_html(a: Collection) -> str:
     rows = "".join(
-        f'<tr><th style="text-align:left">{name}</th>'
+        f'<tr><th style="text-align:left;padding-right:1em">{name}</th>'
         f'<td style="text-align:left">{escape(value)}</td></tr>'
         for name, value in _facts(a).items()
     )
-    title = f"<b>dsparse.{type(a).__name__}</b> {escape(a._node.title())}"
     return (
         '<div style="display:flex;gap:2em;align-items:center">'
-        f"<div>{title}<table>{rows}</table></div>{_picture(a)}</div>"
+        f"<div><b>dsparse.{type(a).__name__}</b><table>{rows}</table></div>{_picture(a)}</div>"
     )

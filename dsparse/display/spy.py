@@ -59,13 +59,11 @@ class DensityImage:
             spread = max(np.ptp(levels), np.log(100))
             shades[filled] = np.rint(255 - (255 - _FAINTEST) * (levels.max() - levels) / spread)
         longest = max(*self.shape, 1)
-        height, width = (
-            max(self.size * length // longest, self.size // _MAX_ASPECT, 1) for length in self.shape
-        )
+        for axis, length in enumerate(self.shape):
+            side = max(self.size * length // longest, self.size // _MAX_ASPECT, 1)
+            # Where pixels merge the darkest stays, so that no lone entry is lost.
+            shades = np.maximum.reduceat(shades, np.arange(side) * shades.shape[axis] // side, axis)
         image = Image.fromarray(shades)
-        # Shrinking would drop pixels, and lone entries with them.
-        scaled = (max(width, image.width), max(height, image.height))
-        image = image.resize(scaled, Image.Resampling.NEAREST)
         return ImageOps.colorize(image, black="white", mid="#4292c6", white="#08214f")
 
     def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:

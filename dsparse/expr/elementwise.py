@@ -11,7 +11,7 @@ from dsparse.blocks import Buffer, namespace
 from dsparse.expr.nodes import Apply, Node, Rowwise
 from dsparse.expr.rereading import on_last_reading, waiting_for
 from dsparse.graph.operands import Dense, Rows, Whole
-from dsparse.kernels import elementwise as kernels
+from dsparse.kernels import elementwise as kernels, ufuncs
 from dsparse.kernels.convert import storable
 from dsparse.kernels.steps import Kind, Step, can_generate, cast
 
@@ -44,7 +44,7 @@ class Output:
     position: int
 
     def __call__(self, *args: Any) -> Buffer:
-        return self.ufunc(*args)[self.position]
+        return ufuncs.call(self.ufunc, *args)[self.position]
 
 
 @dataclass(frozen=True)

@@ -23,25 +23,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, Self
 
-from fsspec.core import url_to_fs
-from fsspec.implementations.local import LocalFileSystem
+from dsparse.io.paths import Options, is_local, locate
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _COPY_BYTES = 4 << 20
 _KEPT_NAME = 40
 
 
-def locate(path: Any, storage_options: dict[str, Any] | None = None) -> tuple[Any, str]:
+def target(path: Any, storage_options: Options = None) -> tuple[Any, str]:
     """The file system and the absolute path of a place to write. Links are followed."""
-    if path == "":
-        raise ValueError("the path is empty")
-    fs, path = url_to_fs(os.fspath(path), **(storage_options or {}))
-    fs.invalidate_cache()
+    fs, path = locate(path, storage_options)
     return fs, os.path.realpath(path) if is_local(fs) else path.rstrip("/")
-
-
-def is_local(fs: Any) -> bool:
-    return isinstance(fs, LocalFileSystem)
 
 
 @contextlib.contextmanager
@@ -50,7 +42,7 @@ def whole_file(fs: Any, path: str, durable: bool = False) -> Iterator[IO[bytes]]
 
     ``durable`` flushes it to the disk first, so that a power cut cannot lose both versions.
     """
-    if not is_local(fs):
+    if fs.async_impl:  # an object store, which shows an upload only once it is committed
         upload = fs.open(path, "wb", autocommit=False)
         try:
             with upload:
@@ -62,17 +54,25 @@ def whole_file(fs: Any, path: str, durable: bool = False) -> Iterator[IO[bytes]]
         return
     temporary = _hidden_beside(path)
     try:
-        with open(temporary, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(path, temporary)
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(temporary, path)
+        if is_local(fs):
+            with open(temporary, "xb") as file:
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copymode(path, temporary)
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            os.replace(temporary, path)
+        else:
+            with fs.open(temporary, "wb") as file:
+                yield file
+            if glob.has_magic(temporary):  # mv would expand it
+                fs.cp_file(temporary, path)
+                fs.rm_file(temporary)
+            else:
+                fs.mv(temporary, path)
     except BaseException:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary)
+        remove(fs, temporary)
         raise
 
 
@@ -154,9 +154,7 @@ class Draft:
     belongs: Callable[[str], Any] | None = None
 
     @classmethod
-    def of_file(
-        cls, path: Any, overwrite: bool, storage_options: dict[str, Any] | None = None
-    ) -> Self:
+    def of_file(cls, path: Any, overwrite: bool, storage_options: Options = None) -> Self:
         """Raises ``FileExistsError`` now if the file may not be written. Nothing is made yet."""
         return cls.of_folder(path, overwrite, storage_options, belongs=None)
 
@@ -165,12 +163,12 @@ class Draft:
         cls,
         path: Any,
         overwrite: bool,
-        storage_options: dict[str, Any] | None = None,
+        storage_options: Options = None,
         *,
         belongs: Callable[[str], Any] | None,
     ) -> Self:
         """As ``of_file``. A folder is replaced only if ``belongs(name)`` for all that it holds."""
-        fs, path = locate(path, storage_options)
+        fs, path = target(path, storage_options)
         draft = cls(fs, path, _hidden_beside(path), overwrite, belongs)
         draft.check()
         return draft
@@ -299,10 +297,10 @@ class Draft:
 
     def _sweep(self) -> None:
         """Delete what this write and any killed ones to the same target left beside it."""
-        parent, target = posixpath.split(self.path)
+        parent, own = posixpath.split(self.path)
         with contextlib.suppress(PermissionError):  # a folder may take files but not be listed
             for name in names_in(self.fs, parent) if parent else []:
-                if is_leftover(name) and name[:-32] == _hidden_prefix(target):
+                if is_leftover(name) and name[:-32] == _hidden_prefix(own):
                     remove(self.fs, posixpath.join(parent, name))
 
 

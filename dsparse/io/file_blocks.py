@@ -66,7 +66,7 @@ def with_options(
 @contextlib.contextmanager
 def blaming(location: str, *kinds: type[Exception]) -> Iterator[None]:
     """Name the file in format errors, and in errors of these kinds from a library that reads it."""
-    caught = (FormatError, *kinds)
+    caught: tuple[type[Exception], ...] = (FormatError, *kinds)
     try:
         yield
     except caught as error:

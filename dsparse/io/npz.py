@@ -70,14 +70,7 @@ def save(
         raise TypeError(f"the names of arrays must be strings, but they are {names}")
     form = "dict" if names is not None else "list" if isinstance(x, (list, tuple)) else "one"
     items = list(map(_savable, [x] if form == "one" else x if names is None else x.values()))
-    kinds = [
-        "sparse"
-        if isinstance(item, Collection)
-        else "dask"
-        if isinstance(item, da.Array)
-        else "numpy"
-        for item in items
-    ]
+    kinds = list(map(_kind, items))
     with (
         Draft.of_file(path, overwrite, storage_options) as draft,
         draft.open_final() as file,
@@ -93,6 +86,10 @@ def save(
             else:
                 dense = item.compute() if isinstance(item, da.Array) else item
                 _save_dense(archive, f"{i}/data", to_device(dense, "cpu"))
+
+
+def _kind(x: Any) -> str:
+    return "sparse" if isinstance(x, Collection) else "dask" if isinstance(x, da.Array) else "numpy"
 
 
 def _savable(x: Any) -> Any:

@@ -140,6 +140,6 @@ def from_parts(
         layout = layout.derive(chunks=partition.split(_balanced_chunks(filled, layout), tallest))
     filled = filled or [surveys[0]]
     reach = tuple(s.reach for s in filled)
-    own = (PerBlock([s.part for s in filled]), PerBlock(reach), shape[1], read)  # type: ignore[assignment]
-    sending = Source(f"{label}_part", layout.derive(chunks=(0,) * len(filled)), own + args, _piece)
+    args = (PerBlock([s.part for s in filled]), PerBlock(reach), shape[1], read, *args)
+    sending = Source(f"{label}_part", layout.derive(chunks=(0,) * len(filled)), args, _piece)
     return storage.from_pieces(label, sending, layout, duplicates, reach)

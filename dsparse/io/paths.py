@@ -3,16 +3,17 @@
 import errno
 import glob
 import os
+import posixpath
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import fsspec
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
 from natsort import natsorted
 
 from dsparse.errors import FormatError
 from dsparse.graph.naming import token_of
-from dsparse.io.atomic import is_local
 
 Options = dict[str, Any] | None
 
@@ -27,11 +28,21 @@ def redact(url: str) -> str:
     return re.sub(r"(https?://[^?]*)\?.*", r"\1", re.sub(r"://[^/]*@", "://", url))
 
 
+def is_local(fs: Any) -> bool:
+    return isinstance(fs, LocalFileSystem)
+
+
 def locate(path: Any, storage_options: Options = None) -> tuple[Any, str]:
     """The fsspec file system of one path or URL, and the absolute path within it."""
     if not isinstance(path, (str, os.PathLike)):
         raise TypeError(f"expected a path or a URL, not {type(path).__name__}")
-    return fsspec.core.url_to_fs(os.fspath(path), **(storage_options or {}))
+    if not (path := os.fspath(path)):
+        raise ValueError("the path is empty")
+    if "://" not in path:  # fsspec would take a "::" in a name for a chain of URLs
+        return LocalFileSystem(), LocalFileSystem._strip_protocol(path)
+    fs, path = url_to_fs(path, **(storage_options or {}))
+    fs.invalidate_cache()
+    return fs, path
 
 
 def location_of(fs: Any, path: str) -> str:
@@ -102,20 +113,26 @@ def file_at(fs: Any, path: str) -> File:
     return File(location, int(info["size"]), version, False, fs, path)
 
 
+def _matches(fs: Any, pattern: str) -> list[str]:
+    """What a glob names. Its leading folders that exist, such as ``run[1]``, are not patterns."""
+    known = pattern
+    while glob.has_magic(known) and not fs.exists(known):
+        known = posixpath.dirname(known)
+    if known == pattern:
+        return [pattern]
+    pattern = glob.escape(known) + pattern[len(known) :]
+    return natsorted(glob.glob(pattern, recursive=True) if is_local(fs) else fs.glob(pattern))
+
+
 def find(paths: Any, storage_options: Options = None) -> list[File]:
     """The files and folders that a path, a glob, a URL or a list of them names. Never none.
 
-    A list keeps its order, and each glob is expanded in natural order. A name that exists is
-    taken as it is, even if it looks like a glob.
+    A list keeps its order, and each glob is expanded in natural order.
     """
     found: list[File] = []
     for one in paths if isinstance(paths, (list, tuple)) else [paths]:
         fs, path = locate(one, storage_options)
-        fs.invalidate_cache()
-        names = [path]
-        if glob.has_magic(path) and not fs.exists(path):
-            names = natsorted(fs.glob(path)) or names
-        found += [file_at(fs, name) for name in names]
+        found += [file_at(fs, name) for name in _matches(fs, path) or [path]]
     if not found:
         raise ValueError("the list of paths is empty")
     return found

@@ -1,6 +1,7 @@
 """Count matrices from 10x Genomics' Cell Ranger, as a folder or an HDF5 file."""
 
 import re
+import zlib
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ def _tables(node: Node, barcodes: Any, names: Any, columns: dict[str, Any]) -> t
     if len(barcodes) != node.shape[0] or {*map(len, [names, *columns.values()])} != {node.shape[1]}:
         raise FormatError(
             f"there are {len(barcodes)} barcodes and {len(names)} features, "
-            f"but the matrix has {node.shape[0]} and {node.shape[1]}"
+            f"but the matrix has {node.shape[0]} and {node.shape[1]} "
+            "(the tables may have no title or header)"
         )
     return pd.DataFrame(index=barcodes), pd.DataFrame(columns, index=names)
 
@@ -118,6 +120,8 @@ def _from_folder(
     ids, *others = _read_table(folder, prefix, "features|genes")
     columns = dict(zip(_FEATURES, [ids, *others[1:2]]))
     with file_blocks.blaming(folder.location):
+        if not others and len(ids) and all(re.search("[,; ]", line) for line in ids):
+            raise FormatError(f"the fields of a feature must be separated by tabs: {ids[0]!r}")
         return node, *_tables(node, barcodes, others[0] if others else ids, columns)
 
 
@@ -128,8 +132,9 @@ def _read_table(folder: paths.File, prefix: str, kinds: str) -> list[Any]:
     if file is None:
         raise FormatError(f"{folder.location} holds no {prefix}{kinds.partition('|')[0]}.tsv")
     with (
-        file_blocks.blaming(file.location, ValueError, EOFError, OSError),
+        file_blocks.blaming(file.location, ValueError, EOFError, OSError, zlib.error),
         file.open(compression="infer") as stream,
     ):
         table = pd.read_csv(stream, sep="\t", header=None, dtype=object, na_filter=False)
+    table = table[(table != "").any(axis=1)]  # spreadsheets leave rows of bare tabs
     return [table[column].to_numpy() for column in table]

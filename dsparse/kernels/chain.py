@@ -26,7 +26,7 @@ from dsparse.kernels.rows import Selection, as_ids, select, take_rows
 from dsparse.kernels.steps import Step, for_cuda
 
 #: The largest tile of a chain whose rows can grow, on a device that otherwise takes whole blocks.
-_GROWN_TILE_ENTRIES = 1 << 23
+_GROWN_TILE_ENTRIES = 1 << 25
 
 
 @dataclass(frozen=True)

@@ -116,8 +116,9 @@ def dense_scores(a: Buffer, b: Buffer) -> Block:
 
 
 def dense_scores_bound(a: Buffer, b: Buffer) -> Buffer:
-    # Tiles are made taller than the cache would have them, which the matrix product needs.
-    return namespace(a).arange(len(a) + 1, dtype=np.int64) * -(-b.shape[1] // 16)
+    # The CPU's matrix product needs tiles taller than the cache would have them.
+    taller = 16 if device_of(a) == "cpu" else 1
+    return namespace(a).arange(len(a) + 1, dtype=np.int64) * -(-b.shape[1] // taller)
 
 
 def top_k(scores: Block, exclude: Block | None, k: int, floor: Any) -> Block:

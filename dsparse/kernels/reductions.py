@@ -159,9 +159,13 @@ def column_major_partial(
     xp = stream.xp
     if not rows:
         return xp.zeros(1, dtype), xp.full(1, -1, np.int64)
-    best, column = place_partial(stream, 1, dtype, rows, largest)
+    if stream.row_sparse:  # it may be too tall for a state on each row
+        best, row = place_partial(stream, 0, dtype, rows, largest)
+        places = xp.arange(shape[1]) * shape[0] + row
+    else:
+        best, column = place_partial(stream, 1, dtype, rows, largest)
+        places = column * shape[0] + xp.arange(rows.start, rows.stop)
     value = (xp.max if largest else xp.min)(best, keepdims=True)
-    places = column * shape[0] + xp.arange(rows.start, rows.stop)
     return value, places[(best == value) | (best != best)].min(keepdims=True)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dsparse.blocks import Buffer, namespace
+from dsparse.kernels import ufuncs
 
 #: How an argument lines up with the stored values. ``value`` is the sparse operand itself,
 #: ``row`` has one number a row, ``column`` one a column, and ``full`` one a cell.
@@ -73,10 +74,10 @@ def for_cuda(step: Step, source: np.dtype[Any]) -> Step:
 def evaluate(step: Step, arguments: Sequence[Any], out: Buffer) -> Buffer:
     """Run a step with NumPy or CuPy on arguments that broadcast together."""
     xp = namespace(out)
-    if isinstance(step.func, np.ufunc):
+    if isinstance(step.func, np.ufunc) and not ufuncs.needs_own_code(step.func, arguments):
         step.func(*arguments, out=out, casting="unsafe")
     else:
-        values = step.func(*arguments)
+        values = ufuncs.call(step.func, *arguments)
         if values.dtype.kind == "c" and out.dtype.kind not in "cb":
             values = values.real
         xp.copyto(out, values, casting="unsafe")

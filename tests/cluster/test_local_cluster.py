@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import socket
 import subprocess
 import sys
@@ -17,12 +16,11 @@ def listening(*processes):
     return [s.laddr for p in processes for s in p.net_connections() if s.status == "LISTEN"]
 
 
-def test_a_cluster_is_on_loopback_avoids_a_taken_port_and_leaves_nothing(recwarn):
+def test_a_cluster_is_on_loopback_avoids_a_taken_port_and_leaves_nothing(recwarn, monkeypatch):
     me = psutil.Process()
-    with socket.socket() as squatter:
-        with contextlib.suppress(OSError):  # something else has the port, which serves as well
-            squatter.bind(("127.0.0.1", 8787))
-            squatter.listen()
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        _, taken = squatter.getsockname()
+        monkeypatch.setattr("dsparse.cluster.local._DASHBOARD_PORT", taken)
         before = listening(me)
         with ds.local_cluster(1, memory_limit="1GB") as client:
             (pid,) = client.run(lambda: psutil.Process().pid).values()
@@ -30,14 +28,16 @@ def test_a_cluster_is_on_loopback_avoids_a_taken_port_and_leaves_nothing(recwarn
             (worker,) = client.scheduler_info()["workers"].values()
             assert len(opened) >= 4 and {address.ip for address in opened} == {"127.0.0.1"}
             assert client.dashboard_link.startswith("http://127.0.0.1:")
-            assert ":8787" not in client.dashboard_link
+            assert f":{taken}/" not in client.dashboard_link
             assert worker["memory_limit"] == 10**9
         assert not opened & set(listening(me)) and not psutil.pid_exists(pid)
-    assert not [w for w in recwarn if "8787" in str(w.message)]
+    assert not [w for w in recwarn if "in use" in str(w.message)]
     assert int(ds.eye(3).sum()) == 3  # on threads again
 
 
-def test_a_script_needs_no_main_guard_and_an_event_loop_may_be_running(tmp_path):
+def test_a_script_with_no_main_guard_and_a_running_loop_restarts_its_worker(tmp_path, monkeypatch):
+    # However long a restart takes, the worker is not given up.
+    monkeypatch.setenv("DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT", "1ms")
     script = """
         import asyncio, os
         import dsparse as ds

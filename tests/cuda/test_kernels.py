@@ -147,10 +147,11 @@ def test_sparse_products(dtype, width):
     x, y, mask = skewed(dtype), skewed(dtype, 1).T, sample((70, 70), bool, 0.1)
     a, b = gpu(x, width), gpu(y, width)
     same(cuda.product_terms(a, b), ((x != 0) @ (y != 0).sum(axis=1)))
-    with patch.object(sparse_products, "_TERMS_AT_ONCE", 3000):
-        product = cuda.multiply_sparse(a, b, True)
-    same(product, x @ y)
-    assert len(product.data) == np.count_nonzero(x @ y)
+    for words in (0, 4):  # by sorting, and by marking cells
+        with patch.multiple(sparse_products, _TERMS_AT_ONCE=3000, _WORDS_AN_ENTRY=words):
+            product = cuda.multiply_sparse(a, b, True)
+        same(product, x @ y)
+        assert len(product.data) == np.count_nonzero(x @ y)
     same(cuda.sample_sparse(gpu(mask, width), a, b), (x @ y)[mask])
 
 
@@ -204,6 +205,16 @@ def test_threads_loop_when_the_grid_is_full():
         cuda.add_sums(gpu(x), 1, sums := lanes(x, 1, float))
         same(cuda.column_window(gpu(x), 1, 700), x[:, 1:])
     same(sums, x.sum(axis=1))
+
+
+def test_sums_over_few_columns_are_spread_over_copies():
+    x = sample((900, 3), float, 0.9)
+    cuda.add_sums(gpu(x), 0, sums := lanes(x, 0, float))
+    same(sums, x.sum(axis=0))
+    cuda.add_moments(gpu(x), 0, state := lanes(x, 0, float, 4))
+    count, shift, sums, squares = on_host(state).T
+    same(count * shift + sums, x.sum(axis=0))
+    same(squares + 2 * shift * sums + count * shift**2, (x**2).sum(axis=0))
 
 
 def test_disorder_looks_only_within_rows():

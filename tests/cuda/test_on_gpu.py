@@ -48,6 +48,19 @@ def test_dask_arrays_of_cupyx_blocks():
     close(again.todense(), X)
 
 
+def test_a_mapped_function_gets_copies_on_the_gpu():
+    def in_place(block, sums):
+        block.data *= 2
+        sums *= 0
+        return block
+
+    a = ds.asarray(X, chunks=7, device="cuda").persist()
+    sums = a.sum(axis=1).persist()
+    close(a.map_blocks(in_place, sums).todense(), 2 * X)
+    close(a.todense(), X)
+    close(sums, X.sum(axis=1))
+
+
 def test_a_lazy_operand_follows_the_array_to_the_host():
     sums = ds.asarray(X, device="cuda").sum(axis=0)
     np.testing.assert_array_equal((ds.asarray(X) * sums).toarray(), X * X.sum(axis=0))

@@ -3,8 +3,10 @@ import json
 import os
 import pickle
 import tempfile
+import tracemalloc
 
 import anndata
+import dask
 import dask.array as da
 import h5py
 import numcodecs
@@ -90,6 +92,39 @@ def test_labels_and_obsm(path, monkeypatch):
         np.testing.assert_array_equal(theirs.obsm[name], scores)
     check(ds.read_anndata(path, "obsm/sparse"), scores)
     check(ds.read_anndata(path, "obsm/lazy"), scores)
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "string[python]", "string[pyarrow]"])
+def test_text_of_every_type_is_written_plainly(path, dtype):
+    full = pd.Series(["é", "b", "b"], dtype=dtype)
+    obs = pd.DataFrame({"full": full, "gappy": full.where(full == "b"), "kind": full})
+    obs = obs.astype({"kind": "category"}).set_axis(pd.Index(["x", "y", "z"], dtype=dtype))
+    ds.eye(3).to_anndata(path, obs, obs.index, {"frame": obs})
+    theirs = their_read(path)
+    for table in (theirs.obs, theirs.obsm["frame"], ds.read_anndata(path, labels=True)[1]):
+        assert list(table.index) == list(theirs.var_names) == ["x", "y", "z"]
+        assert list(table.full) == list(table.kind) == ["é", "b", "b"]
+        assert list(table.gappy.isna()) == [True, False, False]
+    with editing(path) as root:
+        for name in ("_index", "full", "gappy/categories", "kind/categories"):
+            assert root[f"obs/{name}"].attrs["encoding-type"] == "string-array"
+
+
+def test_one_h5ad_streams_in_bounded_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "CHUNK_ENTRIES", 1 << 13)
+    a = ds.random((4000, 1000), 0.5, seed=0, chunks=100)
+    with dask.config.set(scheduler="sync"):
+        a[:200].to_anndata(tmp_path / "small.h5ad")  # loads the kernels
+        ds.read_anndata(tmp_path / "small.h5ad").sum().compute()
+        tracemalloc.start()
+        try:
+            a.to_anndata(tmp_path / "a.h5ad")
+            total = ds.read_anndata(tmp_path / "a.h5ad", chunks=100).sum().compute()
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert total == pytest.approx(a.sum().compute())
+    assert peak < (tmp_path / "a.h5ad").stat().st_size / 3
 
 
 def test_bad_labels_and_failures_leave_the_old_file(path):

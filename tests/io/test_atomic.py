@@ -7,11 +7,13 @@ import pytest
 from dsparse.io.atomic import Draft
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", "s3", "memory"])
 def place(request, tmp_path):
     """A folder's URL, its options and its file system."""
     if request.param == "s3":
         return request.getfixturevalue("s3")
+    if request.param == "memory":  # as on SFTP, a file shows as soon as it is opened
+        return f"memory://{tmp_path}", None, fsspec.filesystem("memory")
     return str(tmp_path), None, fsspec.filesystem("file")
 
 
@@ -75,13 +77,13 @@ def test_a_folder_is_replaced_on_a_disk_only(place):
     write_folder(f"{url}/out", b"old", options=options)
     with pytest.raises(FileExistsError, match="overwrite=True"):
         write_folder(f"{url}/out", b"new", options=options)
-    if options:
+    if on_a_store := "://" in url:
         with pytest.raises(FileExistsError, match="object store"):
             write_folder(f"{url}/out", b"new", True, options)
     else:
         write_folder(f"{url}/out", b"new", True)
     assert listing(url, fs) == dict.fromkeys(
-        ["out/part0", "out/parts/1"], b"old" if options else b"new"
+        ["out/part0", "out/parts/1"], b"old" if on_a_store else b"new"
     )
 
 

@@ -14,6 +14,16 @@ def test_globs_are_in_natural_order_and_lists_in_their_own(tmp_path):
     assert [file.name for file in find_one(tmp_path).children()] == ["p1", "p2", "p10", "q[1]"]
 
 
+def test_a_glob_within_a_folder_that_looks_like_one(tmp_path, monkeypatch):
+    for folder in ("run[1]", "run1"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / f"{folder}.mtx").touch()
+        (tmp_path / folder / "._hidden.mtx").touch()
+    monkeypatch.chdir(tmp_path / "run[1]")
+    assert find_one("*.mtx").name == "run[1].mtx"
+    assert find_one("../run[12]/*").name == "run1.mtx"
+
+
 def test_a_file_outlives_the_working_folder(tmp_path, monkeypatch):
     (tmp_path / "a").write_text("text")
     monkeypatch.chdir(tmp_path)
@@ -30,6 +40,8 @@ def test_errors_name_the_path(tmp_path):
         find_files(tmp_path)
     with pytest.raises(ValueError, match="expected one path"):
         find_one([tmp_path, tmp_path])
+    with pytest.raises(ValueError, match="empty"):
+        find("")
     with pytest.raises(TypeError, match="path"):
         find(3)
 

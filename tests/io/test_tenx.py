@@ -48,6 +48,30 @@ def test_a_folder(tmp_path, prefix):
         ds.read_10x(tmp_path, labels=True)
 
 
+def test_features_as_a_spreadsheet_saves_them(tmp_path):
+    write_folder(tmp_path)
+
+    def names(text):
+        (tmp_path / "features.tsv.gz").write_bytes(gzip.compress(text.encode()))
+        return list(ds.read_10x(tmp_path, labels=True)[2].index)
+
+    assert names('E1\t"a"\n\nE2\tb\nE3\tc\n\t\n\t\n') == names("a\nb\nc") == ["a", "b", "c"]
+    for separator in ",; ":
+        with pytest.raises(ds.FormatError, match="separated by tabs"):
+            names("E1\ta\nE2\tb\nE3\tc\n".replace("\t", separator))
+    with pytest.raises(ds.FormatError, match=r"4 features.*no title or header"):
+        names("id\tname\nE1\ta\nE2\tb\nE3\tc\n")
+
+
+def test_a_damaged_table(tmp_path):
+    write_folder(tmp_path)
+    sound = (path := tmp_path / "features.tsv.gz").read_bytes()
+    for damaged in sound[:-9], sound[:10] + b"\xff" + sound[11:]:
+        path.write_bytes(damaged)
+        with pytest.raises(ds.FormatError, match=path.name):
+            ds.read_10x(tmp_path, labels=True)
+
+
 def test_a_folder_for_each_genome(tmp_path):
     with pytest.raises(ds.FormatError, match="not a 10x folder"):
         ds.read_10x(tmp_path)

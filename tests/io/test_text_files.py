@@ -16,6 +16,7 @@ from oracle import check, sample, sparse
 from text_files import spans_of
 
 import dsparse as ds
+from dsparse.io.text import spans
 
 DENSE = sample((40, 9), density=0.6)
 FORMATS = {
@@ -64,7 +65,9 @@ def test_on_a_cluster(tmp_path):
     users = pd.Index([f"user-{k:030}" for k in range(300_000)])
     (tmp_path / "a.csv").write_text(f"{users[7]},x,1\n{users[3]},y,2\n")
     with (
-        Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None),
+        Client(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("error", "Sending large graph")
@@ -125,6 +128,31 @@ def test_scaling_by_a_statistic_reads_twice_instead_of_holding(tmp_path, name):
         layers = scaled.__dask_graph__().layers
         assert sum(bool(re.match(r"csr_read_[a-z]+-", layer)) for layer in layers) == readings
         check(scaled, DENSE * DENSE.sum(axis=axis, keepdims=True))
+
+
+@each_format
+def test_a_row_slice_reads_only_its_parts(tmp_path, name):
+    write, read = FORMATS[name]
+    write(sparse(DENSE), tmp_path / name)
+    with spans_of(700):
+        a = read(tmp_path / name)
+    (first,) = dask.optimize(a[:1].sum(axis=1))
+    readings = sum(bool(re.match(r"csr_read_[a-z]+-", key[0])) for key in first.dask)
+    assert readings == 1 < a.npartitions
+
+
+def test_a_name_never_promises_a_packing_that_is_not_done(tmp_path):
+    with pytest.raises(ValueError, match=r"\.xz.*\.gz"):
+        ds.eye(2).to_mtx(tmp_path / "a.mtx.xz")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("before", [0, 20_000])
+def test_an_endless_line_is_refused(tmp_path, monkeypatch, before):
+    monkeypatch.setattr(spans, "MAX_LINE_BYTES", 1 << 17)
+    (tmp_path / "a").write_text("1 1:1\n" * before + "1" + " " * 1_000_000)
+    with spans_of(300_000), pytest.raises(ds.FormatError, match=f"line {before + 1}: .*longer"):
+        ds.read_libsvm(tmp_path / "a")
 
 
 def test_lines_longer_than_a_span(tmp_path):

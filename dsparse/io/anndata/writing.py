@@ -28,6 +28,7 @@ _MOST_NUMBERED = 50_000_000
 _EMPTY_GROUPS = ("layers", "obsp", "uns", "varm", "varp")
 _FOLDER_NAMES = {"X", "obs", "var", "obsm", "raw", *_EMPTY_GROUPS}
 _FOLDER_NAMES |= {".zgroup", ".zattrs", ".zmetadata", "zarr.json", ".DS_Store"}
+_DENSE_ENCODING = {"encoding-type": "array", "encoding-version": "0.2.0"}
 
 
 def to_anndata(
@@ -65,14 +66,24 @@ def _table(name: str, given: Any, length: int) -> Any:
     if isinstance(given, Mapping):
         given = pd.DataFrame(dict(given), index=pd.RangeIndex(length))
     table = given if isinstance(given, pd.DataFrame) else pd.DataFrame(index=pd.Index(given))
-    table = table.set_axis(table.index.astype(str))
-    # By default, AnnData writes text that may be missing only as categories.
-    gappy = [
-        label
-        for label, column in table.items()
-        if isinstance(column.dtype, pd.StringDtype) or (column.dtype == object and column.hasnans)
-    ]
-    return table.astype(dict.fromkeys(gappy, "category"))
+    return _with_plain_text(table.set_axis(table.index.astype(str).fillna("nan").astype(object)))
+
+
+def _with_plain_text(table: Any) -> Any:
+    """Text as objects, or as categories if some is missing.
+
+    AnnData 0.12 refuses pandas' string types, and later ones write what older ones cannot read.
+    """
+    is_text = require("pandas", "anndata").api.types.is_string_dtype
+    table = table.copy(deep=False)
+    for label in table:
+        column = table[label]
+        if is_text(column.dtype):
+            column = column.astype("category" if column.hasnans else object)
+        if column.dtype == "category" and is_text(column.cat.categories.dtype):
+            column = column.cat.rename_categories(column.cat.categories.astype(object))
+        table[label] = column
+    return table
 
 
 def _row_aligned(name: str, x: Any, height: int) -> Any:
@@ -97,13 +108,13 @@ def _write_labels(root: Any, a: Collection, tables: dict[str, Any], extras: dict
         if len(table) == length:
             write_elem(root, name, table)
         else:
-            resizable = {"chunks": (CHUNK_ENTRIES,)}
-            if hasattr(root, "filename"):
-                resizable["maxshape"] = (None,)  # type: ignore[assignment]
+            resizable: dict[str, Any] = {"chunks": (CHUNK_ENTRIES,)}
+            if hasattr(root, "filename"):  # HDF5
+                resizable["maxshape"] = (None,)
             write_elem(root, name, table, dataset_kwargs=resizable)
             root[name]["_index"].resize((length,))
     in_memory = {
-        name: x.set_axis(tables["obs"].index) if hasattr(x, "set_axis") else x
+        name: _with_plain_text(x.set_axis(tables["obs"].index)) if hasattr(x, "set_axis") else x
         for name, x in extras.items()
         if not isinstance(x, da.Array)
     }
@@ -114,14 +125,11 @@ def _write_labels(root: Any, a: Collection, tables: dict[str, Any], extras: dict
     return matrix
 
 
-_DENSE_ENCODING = {"encoding-type": "array", "encoding-version": "0.2.0"}
-
-
 def _write_h5ad(
     a: Collection, draft: Draft, tables: dict[str, Any], extras: dict[str, Any]
 ) -> None:
     """HDF5 has one writer, so this process copies the staged blocks, a few at a time."""
-    h5py, local = require("h5py", "anndata"), atomic.is_local(draft.fs)
+    h5py, local = require("h5py", "anndata"), paths.is_local(draft.fs)
     with tempfile.TemporaryDirectory(dir=draft.staging if local else None) as folder:
         path = os.path.join(folder, "whole")
         with h5py.File(path, "w") as root:

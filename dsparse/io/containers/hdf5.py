@@ -10,9 +10,8 @@ import numpy as np
 
 from dsparse.blocks import Buffer
 from dsparse.errors import FormatError, require
-from dsparse.io.atomic import is_local
 from dsparse.io.file_blocks import blaming
-from dsparse.io.paths import File
+from dsparse.io.paths import File, is_local
 
 _REMOTE_READS = {"cache_type": "blockcache", "block_size": 2 << 20}
 

@@ -11,9 +11,8 @@ import numpy as np
 from dsparse.blocks import Buffer
 from dsparse.errors import FormatError, require
 from dsparse.graph.naming import token_of
-from dsparse.io.atomic import is_local
 from dsparse.io.file_blocks import blaming
-from dsparse.io.paths import File, file_at
+from dsparse.io.paths import File, file_at, is_local
 from dsparse.io.store.coding import check_blosc_frame
 
 _DAMAGED = (KeyError, ValueError, RuntimeError, EOFError, OSError, zlib.error)

@@ -1,7 +1,7 @@
 """Reading LIBSVM files. One pass at once finds the shape, and each span is then a block."""
 
-import operator
 from dataclasses import dataclass, replace
+from operator import getitem, index
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,11 +131,7 @@ def _vector(name: str, source: Node, item: int, dtype: Any) -> Any:
     name = f"{name}-{token_of(source)}"
     keys = [(name, i) for i in range(len(source.chunks))]
     feeds = [feed(arg, source.chunks) for arg in (source, item)]
-    return dense_array(map_layer(name, keys, _item, feeds), (source.chunks,), dtype, "cpu")
-
-
-def _item(results: tuple[Any, ...], item: int) -> Any:
-    return results[item]
+    return dense_array(map_layer(name, keys, getitem, feeds), (source.chunks,), dtype, "cpu")
 
 
 def read_libsvm(
@@ -158,7 +154,7 @@ def read_libsvm(
     """
     if zero_based not in (True, False, "auto"):
         raise ValueError(f"zero_based must be True, False or 'auto', not {zero_based!r}")
-    width = _LONGEST_AXIS if n_features is None else check_shape((0, operator.index(n_features)))[1]
+    width = _LONGEST_AXIS if n_features is None else check_shape((0, index(n_features)))[1]
     dtype, device = dtype if dtype is None else storable(dtype, False), check_device(device)
     texts = [open_text(file) for file in find_files(path, storage_options)]
     starts = [next(text.head()).start for text in texts]
@@ -175,14 +171,10 @@ def read_libsvm(
     found: list[_Summary] = run_on_parts("scan_libsvm", _summarise, spans, rules)
     shift = int(guessing and min(s.lowest for s in found) > 0)
     needed = max(max(s.highest for s in found) + 1 - shift, 0)
-    rules = replace(
-        rules,
-        base=rules.base + shift,
-        width=needed if n_features is None else width,
-        dtype=values.inferred_dtype([s.flags for s in found if s.entries])
-        if dtype is None
-        else dtype,
-    )
+    if dtype is None:
+        dtype = values.inferred_dtype([s.flags for s in found if s.entries])
+    width = needed if n_features is None else width
+    rules = replace(rules, base=rules.base + shift, width=width, dtype=dtype)
     if needed > rules.width:
         wide = next(s.span for s in found if s.highest - shift >= rules.width)
         run_on_parts("scan_libsvm", _summarise, [wide], rules)  # raises, with the line
@@ -198,9 +190,8 @@ def read_libsvm(
     sizes = heights if partition.is_auto(chunks) else explicit_chunks(chunks, layout.shape, False)
 
     def sparse(label: str, layout: Layout, item: int) -> Any:
-        return (
-            wrap(Blockwise(label, layout, (source, item), _item)).rechunk(sizes).to_device(device)
-        )
+        node = Blockwise(label, layout, (source, item), getitem)
+        return wrap(node).rechunk(sizes).to_device(device)
 
     def dense(label: str, item: int, dtype: Any) -> Any:
         return as_dask_array(_vector(label, source, item, dtype), (sizes,), device)

@@ -16,7 +16,7 @@ from dsparse.errors import FormatError
 from dsparse.graph import partition
 from dsparse.graph.naming import token_of
 from dsparse.io import atomic, file_blocks
-from dsparse.io.paths import location_of
+from dsparse.io.paths import is_local, location_of
 from dsparse.io.store import coding, manifest
 from dsparse.io.store.manifest import DOCUMENT, StoredBlock, StoredBuffer
 from dsparse.kernels import canonical
@@ -78,13 +78,13 @@ class Generation:
 
     def begin(self, **attributes: Any) -> None:
         """Make the group, unless another task has."""
-        if atomic.is_local(self.fs):
+        if is_local(self.fs):
             os.makedirs(self.path, exist_ok=True)
         if not self.fs.exists(document := f"{self.path}/{DOCUMENT}"):
             atomic.put(self.fs, document, manifest.group_document(**attributes))
 
     def _put(self, files: dict[str, bytes]) -> None:
-        if not atomic.is_local(self.fs):
+        if not is_local(self.fs):
             self.fs.pipe({f"{self.path}/{name}": content for name, content in files.items()})
             return
         for name, content in files.items():

@@ -47,7 +47,7 @@ def to_zarr(
     array([[0, 2],
            [3, 0]])
     """
-    fs, root = atomic.locate(path, storage_options)
+    fs, root = atomic.target(path, storage_options)
     node, location = block_node(a), paths.location_of(fs, root)
     job, current = token_of(node, a.stype), _committed(fs, root)
     earlier = _to_resume(fs, root, job, current) if resume else None
@@ -144,7 +144,7 @@ class _Write:
         if current not in (None, self.replaces, generation.name) and not self.overwrite:
             raise FileExistsError(f"{paths.location_of(fs, root)} was written meanwhile")
         self._check_files(blocks)
-        if current and atomic.is_local(fs):
+        if current and paths.is_local(fs):
             atomic.flush(generation.path)
         new = Manifest(
             generation.name, self.job, self.stype, self.shape, generation.dtype.name, blocks

@@ -12,9 +12,8 @@ import numpy as np
 from dsparse.blocks import Buffer
 from dsparse.errors import FormatError
 from dsparse.graph import partition
-from dsparse.io.atomic import is_local
 from dsparse.io.parts import run_on_parts
-from dsparse.io.paths import File
+from dsparse.io.paths import File, is_local
 from dsparse.io.text.compression import compression_of, unpacked, unpacked_start
 from dsparse.kernels.cpu.parse_numbers import LF, PADDING
 
@@ -66,7 +65,7 @@ class Text:
             packed = self.compression
             data = unpacked_start(self.file, packed, size) if packed else self.file.read(0, size)
             if b"\0" in data[:_PROBE_BYTES]:
-                raise self.error(0, "this is binary or UTF-16: save it as UTF-8 text")
+                raise self.error(0, "this is binary or UTF-16: save it as UTF-8, plain or gzipped")
             at = at or len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
             lines, ended = data[at:].splitlines(keepends=True), len(data) < size
             for line in (lines or [b""]) if ended else lines[:-1]:

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -22,6 +23,7 @@ _PACKERS: dict[str, Any] = {
     "gz": partial(gzip.compress, compresslevel=4, mtime=0),
     "bz2": bz2.compress,
 }
+_OTHER_PACKINGS = ("xz", "lz4", "zip", "zst")
 _TILE_ITEMS = 1 << 18
 
 
@@ -73,7 +75,9 @@ def write_text(
 
     The file is packed if ``path`` ends in ``.gz`` or ``.bz2``.
     """
-    node, suffix = to_device(node, "cpu"), str(path).lower().rpartition(".")[2]
+    node, suffix = to_device(node, "cpu"), os.fspath(path).lower().rpartition(".")[2]
+    if suffix in _OTHER_PACKINGS:
+        raise ValueError(f"text is not packed as .{suffix}: end the name in .gz or .bz2")
     suffix, names = suffix * (suffix in _PACKERS), [str(i) for i in range(len(node.chunks))]
     args = (draft, suffix, PerBlock(names), lines, node, RowNumbers(), *args)
     with draft:

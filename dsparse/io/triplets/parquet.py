@@ -177,10 +177,8 @@ def parquet_parts(
     for path, files in zip(paths, groups):
         if not files:
             raise FormatError(f"{path.location} holds no Parquet files")
-    files, most = (
-        [file for group in groups for file in group],
-        partition.chunk_bytes() // _ENTRY_BYTES,
-    )
+    files = [file for group in groups for file in group]
+    most = partition.chunk_bytes() // _ENTRY_BYTES
     columns = None if columns is None else tuple(columns)
     footers = run_on_parts("open_parquet", _footer, files, columns, labelled, most)
     written = {file: footer.siblings for file, footer in zip(files, footers)}

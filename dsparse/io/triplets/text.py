@@ -22,6 +22,7 @@ from dsparse.kernels.cpu import parse_lines
 from dsparse.kernels.cpu.parse_numbers import NOT_DIGITS, NOT_NUMBER
 
 _INT64, _FLOAT = np.dtype(np.int64), np.dtype(np.float64)
+_ERROR_CELL = re.compile(rb"#(?<![^\r\n].)(N/A|NAME\?|(DIV/0|NULL|NUM|REF|SPILL|VALUE)!)")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class TextPart:
     def grow(self, other: "TextPart", size: int) -> "tuple[TextPart, ...] | None":
         spans = self.span.grow(other.span, size)
         return spans and tuple(TextPart(span, self.dialect) for span in spans)
+
+
+def _describe_id(axis: str, field: str) -> str:
+    if field == "''":
+        return "an id is missing"
+    return (
+        f"the {axis} {field} is not a plain 64-bit integer: "
+        "pass labels=True for other ids, or columns= if the ids are in other columns"
+    )
 
 
 class TextColumns:
@@ -58,7 +68,7 @@ class TextColumns:
 
     def _numbers(self, column: int, dtype: np.dtype[Any]) -> tuple[Buffer, int]:
         (firsts, lasts), bits = self._fields[column], np.empty(len(self._lines), np.uint64)
-        point = ord(self.part.dialect.decimal if column == 2 else ".")
+        point = ord(self.part.dialect.decimal)
         fault, entry, flags = parse_lines.read_fields(
             self._text, firsts, lasts, point, *values.limits_of(dtype), bits
         )
@@ -67,16 +77,18 @@ class TextColumns:
         raw = self.part.span.read()[firsts[entry] : lasts[entry]][:40]
         field = repr(raw.tobytes().decode(errors="replace"))
         if column < 2:
-            what = ("row", "column")[column]
-            raise self.error(
-                entry, f"the {what} {field} is no int64: for other ids, pass labels=True"
-            )
+            raise self.error(entry, _describe_id(("row", "column")[column], field))
         if point == ord(",") and fault & NOT_NUMBER:
             raise self.error(entry, f"{field} is not a number with decimal=','")
-        hint = ", or pass decimal=',' for a decimal comma" * bool(re.search(r"\d,\d", field))
+        has_comma = "." not in field and re.search(r"\d,\d", field)
+        hint = ", or pass decimal=',' for a decimal comma" if has_comma else ""
         raise self.error(entry, values.describe_fault(fault, field, dtype) + hint)
 
     def integers(self, axis: int) -> Buffer:
+        # A line that starts with a spreadsheet's error must not be lost as a comment.
+        commented = axis == 0 and parse_lines.count_byte(self._text, ord("#"))
+        if commented and (found := _ERROR_CELL.search(self._text.data)):
+            raise self.part.span.error(found.start(), f"{found[0].decode()!r} is not a number")
         return self._numbers(axis, _INT64)[0]
 
     def labels(self, axis: int) -> Any:
@@ -99,29 +111,21 @@ class TextColumns:
                 k for k, x in enumerate(raw.to_pylist()) if x.decode(errors="ignore").encode() != x
             )
             raise self.error(entry, "an id is not UTF-8: save the file as UTF-8 text") from None
-        quoted = self._text[firsts - 1] == ord('"')
-        return (
-            compute.if_else(quoted, compute.replace_substring(labels, '""', '"'), labels)
-            if quoted.any()
-            else labels
-        )
+        if (quoted := self._text[firsts - 1] == ord('"')).any():
+            return compute.if_else(quoted, compute.replace_substring(labels, '""', '"'), labels)
+        return labels
 
     def values(self, dtype: np.dtype[Any]) -> Buffer:
-        return (
-            self._numbers(2, dtype)[0]
-            if len(self._fields) > 2
-            else np.ones(len(self._lines), dtype)
-        )
+        if len(self._fields) > 2:
+            return self._numbers(2, dtype)[0]
+        return np.ones(len(self._lines), dtype)
 
     def value_flags(self) -> int:
         return self._numbers(2, _FLOAT)[1] if len(self._fields) > 2 else NOT_DIGITS
 
     def offset(self, entry: int) -> int:
-        return (
-            int(self._lines[entry])
-            if entry < len(self._lines)
-            else self.part.span.stop - self.part.span.start
-        )
+        span = self.part.span
+        return int(self._lines[entry]) if entry < len(self._lines) else span.stop - span.start
 
     def error(self, entry: int, message: str) -> FormatError:
         return self.part.span.error(self.offset(entry), message)

@@ -16,9 +16,10 @@ from dsparse.blocks import Block, Buffer
 unsigned: Any = numba.uintp
 signed: Any = numba.intp
 
-# Numba notices changes only to a kernel's own file, but kernels inline these two.
+# Numba notices changes only to a kernel's own file, but kernels inline these.
+_INLINED_FILES = ("jit.py", "simd.py", "parse_numbers.py")
 _SHARED_CODE = xxhash.xxh3_64_hexdigest(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "simd.py"))
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in _INLINED_FILES)
 )
 _BITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("c16")}
 

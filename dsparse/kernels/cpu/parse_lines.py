@@ -1,7 +1,7 @@
 """Kernels that read lines of text into arrays.
 
-``text`` holds whole lines and then ``PADDING`` line ends. A kernel that can fail returns first a
-fault, or 0, and the offset of the field at fault. Values are written as their 64 bits.
+``text`` holds whole lines and then ``PADDING`` line ends. A kernel that can fail first returns a
+fault (0 for none) and the offset of the field at fault. Values are written as their 64 bits.
 """
 
 from typing import Any

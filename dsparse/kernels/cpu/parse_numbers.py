@@ -18,7 +18,7 @@ PADDING = 128
 TAB, LF, CR, SPACE, PLUS, MINUS, POINT, ZERO = b"\t\n\r +-.0"
 
 #: What is learnt of a number as it is read. The flags of many numbers are or-ed together.
-NOT_DIGITS, NEGATIVE, ABOVE_INT64 = 1, 2, 4
+NOT_DIGITS, ABOVE_INT64 = 1, 2
 #: Why a number cannot be used.
 NOT_NUMBER, NOT_WHOLE, OUT_OF_RANGE = 8, 16, 32
 UNUSABLE = NOT_NUMBER | NOT_WHOLE | OUT_OF_RANGE
@@ -290,9 +290,8 @@ def read_number(at: int, lowest: Any, highest: Any) -> tuple[int, Any, int]:
             flags |= fault
         flags |= OUT_OF_RANGE * (mantissa > (lowest if negative else highest))
         return at, u64(0) - mantissa if negative else mantissa, flags
-    if flags == 0:
-        huge = count > 18 and _whole_number(first, stop, 0)[0] > INT64_MAX
-        flags = NEGATIVE if negative else ABOVE_INT64 * huge
+    if flags == 0 and count > 18 and not negative:
+        flags = ABOVE_INT64 * (_whole_number(first, stop, 0)[0] > INT64_MAX)
     if count > 19:
         value = _long_float(first, stop, power, mantissa)
     elif count <= 15 and -22 <= power <= 0:

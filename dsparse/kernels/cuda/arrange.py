@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dsparse.blocks import Block, Buffer, index_dtype, make_csr, namespace
+from dsparse.blocks import Block, Buffer, index_dtype, make_csr, namespace, with_data
 from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.cuda.entries import expand
 from dsparse.kernels.cuda.launch import extent, for_entries, sum_entries
@@ -40,5 +40,14 @@ def group_by_row(rows: Buffer, columns: Buffer, data: Buffer, height: int, ncols
 
 
 def transpose(block: Block, first_row: int, ncols: int) -> Block:
+    # cuSPARSE only moves the values, so any dtype can pass for a float of its size.
+    floating = {4: "f4", 8: "f8", 16: "c16"}.get(block.dtype.itemsize)
+    if floating and len(block.data) and block.indices.dtype == index_dtype(ncols) == np.int32:
+        from cupyx.cusparse import csr2cscEx2
+
+        turned = csr2cscEx2(with_data(block, block.data.view(floating)))
+        if first_row:
+            turned.indices += first_row
+        return make_csr(turned.data.view(block.dtype), turned.indices, turned.indptr, ncols)
     rows = namespace(block.data).arange(block.shape[0], dtype=index_dtype(ncols)) + first_row
     return group_by_row(block.indices, expand(rows, block), block.data, block.shape[1], ncols)

@@ -22,10 +22,12 @@ LANES = {0: "indices[k]", 1: "row", None: "0"}
 
 _WARP = 32
 _BLOCK_THREADS = 256
-#: Several times what the largest cards run at once. Threads loop over what is left.
-_MOST_BLOCKS = 8192
-#: How many neighbouring entries a thread takes for each long search for a row.
-_ENTRIES_A_THREAD = 16
+#: Several times what the largest cards run at once. Beyond it, each thread takes more work.
+_MOST_BLOCKS = 4096
+#: How many entries each thread loads before it works on any, to keep the memory busy.
+_DEPTH = 4
+#: Atomic additions to one address queue up, so sums over columns are spread over some copies.
+_MOST_COPIES, _COPIES_BYTES = 32, 16 << 20
 _TYPES = {
     "b1": "bool",
     "i1": "signed char",
@@ -43,20 +45,29 @@ _TYPES = {
 }
 
 _EACH = "for (i64 i = THREAD; i < count; i += THREADS) {{\n{body}\n}}"
-# A warp reads 32 neighbours at a time. Past the end, its threads repeat the last entry without
-# being `live`, so that all of them reach each warp-wide call.
-_EACH_ENTRY = f"""\
-{{before}}
-[[maybe_unused]] i64 row = 0;
-const i64 span = {_WARP * _ENTRIES_A_THREAD};
-for (i64 first = THREAD / WARP * span; first < count; first += THREADS / WARP * span)
-for (i64 base = first; base < first + span && base < count; base += WARP) {{{{
-    const bool live = base + THREAD % WARP < count;
-    const i64 k = live ? base + THREAD % WARP : count - 1;
-    {{find_row}}
-{{body}}
-}}}}
-{{after}}"""
+# A warp takes `span` entries, 32 neighbours at a time. Past the end, its threads repeat the last
+# entry without being `live`, so that all of them reach each warp-wide call.
+_EACH_ENTRY = """\
+const i64 first = THREAD / WARP * span;
+if (first >= count) return;
+const int length = count - first < span ? count - first : span;
+{before}
+for (int base = THREAD % WARP; base - THREAD % WARP < length; base += {depth} * WARP) {{
+    indptr_t entries[{depth}];
+    {declarations}
+    UNROLLED for (int ahead = 0; ahead < {depth}; ahead++) {{
+        const int place = base + ahead * WARP;
+        entries[ahead] = indptr_t(first) + (place < length ? place : length - 1);
+        {loads}
+    }}
+    UNROLLED for (int ahead = 0; ahead < {depth}; ahead++) {{
+        const bool live = base + ahead * WARP < length;
+        [[maybe_unused]] const indptr_t k = entries[ahead];
+{body}
+    }}
+}}
+{after}"""
+_STREAMED = re.compile(r"\b(data|indices)\[k\]")
 
 
 def c_type(dtype: np.dtype[Any]) -> str:
@@ -71,7 +82,7 @@ def bits(buffer: Buffer) -> Buffer:
 
 @cache
 def _kernel(name: str, code: str, parameters: tuple[tuple[str, str, bool], ...]) -> Any:
-    declared = ", ".join(f"{kind}{'*' * array} {key}" for key, kind, array in parameters)
+    declared = ", ".join(f"{kind}{'* RESTRICT' * array} {key}" for key, kind, array in parameters)
     aliases = "".join(f"using {key}_t [[maybe_unused]] = {kind};\n" for key, kind, _ in parameters)
     source = f"{PRELUDE}\nKERNEL {name}({declared}) {{\n{aliases}{code}\n}}\n"
     return module_for("cuda").RawKernel(source, name, options=OPTIONS)
@@ -98,20 +109,34 @@ def for_each(name: str, body: str, count: int, /, **arguments: Any) -> None:
     _launch(name, _EACH.format(body=body), count, {"count": count, **arguments})
 
 
+@cache
+def _entry_loop(before: str, body: str, after: str, depth: int) -> str:
+    if re.search(r"\brow\b", body):
+        before += "\nRowFinder<indptr_t> finder(indptr, height, first);"
+        body = "const indptr_t row = finder.row_of(k);\n" + body
+    streamed = sorted(set(_STREAMED.findall(body)))
+    return _EACH_ENTRY.format(
+        before=before,
+        declarations=" ".join(f"{name}_t {name}_ahead[{depth}];" for name in streamed),
+        loads=" ".join(f"{name}_ahead[ahead] = {name}[entries[ahead]];" for name in streamed),
+        body=_STREAMED.sub(r"\1_ahead[ahead]", body),
+        after=after,
+        depth=depth,
+    )
+
+
 def _over_entries(
-    name: str, parts: dict[str, str], indptr: Buffer, count: int, arguments: dict[str, Any]
+    name: str, parts: tuple[str, str, str], indptr: Buffer, count: int, arguments: dict[str, Any]
 ) -> None:
-    by_row = re.search(r"\brow\b", parts["body"])
-    find_row = "row = row_of(indptr, height, row, k);" if by_row else ""
-    warps = -(-count // (_WARP * _ENTRIES_A_THREAD))
-    arguments = {"count": count, "height": len(indptr) - 1, "indptr": indptr, **arguments}
-    _launch(name, _EACH_ENTRY.format(find_row=find_row, **parts), warps * _WARP, arguments)
+    step = _WARP * _DEPTH
+    span = step * max(1, -(-count // (_MOST_BLOCKS * _BLOCK_THREADS * _DEPTH)))
+    extents = {"count": count, "span": span, "height": len(indptr) - 1, "indptr": indptr}
+    _launch(name, _entry_loop(*parts, _DEPTH), -(-count // span) * _WARP, extents | arguments)
 
 
 def for_entries(name: str, body: str, indptr: Buffer, count: int, /, **arguments: Any) -> None:
     """Run the body for each of the ``count`` entries ``k`` under some offsets, with its ``row``."""
-    parts = {"before": "", "body": f"if (live) {{\n{body}\n}}", "after": ""}
-    _over_entries(name, parts, indptr, count, arguments)
+    _over_entries(name, ("", f"if (live) {{\n{body}\n}}", ""), indptr, count, arguments)
 
 
 def sum_entries(
@@ -125,15 +150,24 @@ def sum_entries(
     **arguments: Any,
 ) -> None:
     """As ``for_entries``, adding the ``term`` that the body sets to its ``lane`` of ``sums``."""
-    term = f"const i64 lane = {LANES[axis]};\n{state} term{{}};\nif (live) {{\n{body}\n}}\n"
-    lanes = f"{state}* lanes = ({state}*)sums;\n"
-    if axis == 0:
-        parts = {"before": lanes, "body": f"{term}if (live) add_to(lanes + lane, term);"}
-    else:
-        before = f"{lanes}Sums<{state}> running(lanes);"
-        parts = {"before": before, "body": f"{term}running.add(lane, term);"}
-    parts["after"] = "" if axis == 0 else "running.flush();"
-    _over_entries(name, parts, indptr, count, arguments)
+    term = f"const auto lane = {LANES[axis]};\n{state} term{{}};\nif (live) {{\n{body}\n}}\n"
+    if axis != 0:
+        before = f"Sums<{state}, indptr_t> running(({state}*)sums);"
+        parts = (before, f"{term}running.add(lane, term);", "running.flush();")
+        _over_entries(name, parts, indptr, count, arguments)
+        return
+    sums = arguments["sums"]
+    room = min(_COPIES_BYTES, count) // max(sums.nbytes, 1)
+    copies = max(1, min(_MOST_COPIES, room))
+    spread = module_for("cuda").zeros((copies - 1, *sums.shape), sums.dtype)
+    before = f"""\
+const i64 copy = THREAD / WARP % copies;
+{state}* lanes = copy ? ({state}*)spread + (copy - 1) * width : ({state}*)sums;"""
+    parts = (before, f"{term}add_scattered(lanes, lane, term, live);", "")
+    shared = {"spread": spread, "width": len(sums)}
+    _over_entries(name, parts, indptr, count, arguments | shared | {"copies": copies})
+    gather = f"add_to(({state}*)sums + i % width, (({state}*)spread)[i]);"
+    for_each("gather_copies", gather, (copies - 1) * len(sums), sums=sums, **shared)
 
 
 def extent(block: Block) -> tuple[Buffer, int]:

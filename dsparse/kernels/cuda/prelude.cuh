@@ -11,7 +11,11 @@ typedef unsigned long long u64;
 #define THREADS ((i64)gridDim.x * blockDim.x)
 #define WARP_VOTES(flag) __ballot_sync(0xffffffffu, flag)
 #define WARP_DOWN(value, delta) __shfl_down_sync(0xffffffffu, value, delta)
+#define WARP_FROM(value, place) __shfl_sync(0xffffffffu, value, place)
 #define LOWEST_BIT(word) (__ffs(word) - 1)
+#define BIT_COUNT __popcll
+#define UNROLLED _Pragma("unroll")
+#define ATOMIC_OR atomicOr
 #define ATOMIC_ADD atomicAdd
 #define ATOMIC_MIN atomicMin
 #define ATOMIC_CAS atomicCAS
@@ -20,6 +24,7 @@ typedef unsigned long long u64;
 #endif
 
 #define WARP 32
+#define RESTRICT __restrict__
 
 template <class R> struct alignas(2 * sizeof(R)) Complex {
     R re, im;
@@ -54,6 +59,21 @@ DEVICE void add_to(Moments* target, Moments m) {
     add_to(&target->squares, m.squares);
 }
 
+// Every thread of the warp must make the call, whether it is live or not.
+template <class T, class I> DEVICE void add_scattered(T* targets, I target, T x, bool live) {
+    if (live) add_to(targets + target, x);
+}
+// Four threads add one term, whose numbers then travel to memory together.
+template <class I> DEVICE void add_scattered(Moments* targets, I target, Moments m, bool live) {
+    const int field = THREAD % 4;
+    UNROLLED for (int source = THREAD % WARP / 4, round = 0; round < 4; round++, source += 8) {
+        const I at = WARP_FROM(live ? target : I(-1), source);
+        const double x = WARP_FROM(m.sum, source);
+        if (at >= 0 && field != 1)
+            add_to((double*)(targets + at) + field, field == 0 ? 1.0 : field == 2 ? x : x * x);
+    }
+}
+
 template <class T> DEVICE T from_above(T x, int delta) { return WARP_DOWN(x, delta); }
 DEVICE Complex<double> from_above(Complex<double> z, int delta) {
     return Complex<double>{from_above(z.re, delta), from_above(z.im, delta)};
@@ -66,14 +86,14 @@ DEVICE Moments from_above(Moments m, int delta) {
 // Sums into targets whose numbers never fall from one thread of a warp to the next. Terms gather
 // in registers, and a warp makes one atomic addition for each target that it leaves behind.
 // Every thread of the warp must make every call.
-template <class T> struct Sums {
+template <class T, class I> struct Sums {
     T* targets;
-    i64 target;
+    I target;
     T total;
 
     DEVICE explicit Sums(T* targets) : targets(targets), target(-1), total() {}
 
-    DEVICE void add(i64 next, T term) {
+    DEVICE void add(I next, T term) {
         if (WARP_VOTES(next != target)) flush();
         target = next;
         total = total + term;
@@ -98,7 +118,8 @@ template <class T> struct Sums {
 // The first value to arrive becomes a lane's shift. Bits of zero mean that none has yet.
 DEVICE double shift_of(Moments* state, double x) {
     u64* slot = (u64*)&state->shift;
-    u64 bits = *(volatile u64*)slot;
+    u64 bits = *slot;  // a cached copy may be a stale zero, but never a wrong shift
+    if (bits == 0) bits = *(volatile u64*)slot;
     if (bits == 0) {
         u64 own = x != 0 && x - x == 0 ? (u64)BITS_OF(x) : 1ull << 63;
         bits = ATOMIC_CAS(slot, 0ull, own);
@@ -129,6 +150,24 @@ template <class P> DEVICE i64 row_of(const P* indptr, i64 height, i64 row, i64 k
     for (; row + step < height && indptr[row + step] <= k; step *= 2) row += step;
     return lower_bound(indptr, row + 1, row + step < height ? row + step : height, k + 1) - 1;
 }
+
+// Follows a thread through rising entries, and reads the offsets only when a row ends.
+template <class P> struct RowFinder {
+    const P* indptr;
+    P height, row, end;
+
+    DEVICE RowFinder(const P* indptr, i64 height, i64 first)
+        : indptr(indptr), height(height), row(lower_bound(indptr, 0, height, first + 1) - 1),
+          end(indptr[row + 1]) {}
+
+    DEVICE P row_of(P k) {
+        if (k >= end) {
+            row = ::row_of(indptr, height, row + 1, k);
+            end = indptr[row + 1];
+        }
+        return row;
+    }
+};
 
 // NumPy's order of extremes: NaN wins, and complex numbers go by real part, then imaginary.
 template <class T> DEVICE bool beats(T a, T b, bool largest) {

@@ -17,7 +17,7 @@ term = size * size;
 if (sizeof(x) == 8 && (size > 1e140 || (size < 1e-140 && size != 0))) *unsafe = true;
 """
 _MOMENTS = """
-const double less = double(x) - shift_of(lanes + lane, double(x));
+const double less = double(x) - shift_of((Moments*)sums + lane, double(x));
 term = Moments{1, 0, less, less * less};
 """
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dsparse.blocks import Block, Buffer, index_dtype, make_csr, offsets_from
+from dsparse.blocks import Block, Buffer, index_dtype, make_csr, namespace, offsets_from
 from dsparse.kernels.cuda.launch import bits, for_each, for_entries
 from dsparse.kernels.cuda.memory import empty
 
@@ -20,7 +20,10 @@ if (kept[i + 1] > kept[i]) {
 
 
 def row_lengths(block: Block, rows: Buffer) -> Buffer:
-    return block.indptr[1:][rows] - block.indptr[rows]
+    lengths, rows = empty(len(rows), np.int64), namespace(rows).ascontiguousarray(rows)
+    body = "lengths[i] = indptr[rows[i] + 1] - indptr[rows[i]];"
+    for_each("row_lengths", body, len(rows), indptr=block.indptr, rows=rows, lengths=lengths)
+    return lengths
 
 
 def add_row_lengths(block: Block, rows: Buffer, lengths: Buffer, places: Buffer) -> None:

@@ -9,7 +9,7 @@ from dsparse.blocks import Block, Buffer, index_dtype, make_csr, namespace, offs
 from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.cuda.arrange import reduce_runs
 from dsparse.kernels.cuda.entries import expand
-from dsparse.kernels.cuda.launch import extent, for_entries
+from dsparse.kernels.cuda.launch import extent, for_each, for_entries, sum_entries
 from dsparse.kernels.cuda.memory import empty, zeros
 from dsparse.kernels.cuda.select import compress, row_lengths
 from dsparse.kernels.elementwise import drop_zeros, entry_rows
@@ -19,12 +19,24 @@ from dsparse.kernels.rows import stack_rows
 WORKSPACE_COLUMNS = 1 << 30
 #: Terms are listed and sorted about this many at a time, at some 60 bytes each.
 _TERMS_AT_ONCE = 1 << 24
+#: A bit for each cell of the product beats sorting, up to this many words for each entry of it.
+_WORDS_AN_ENTRY = 4
 
-# In these two, `row` is an entry of the left side, and `k` counts the terms.
-_LIST_TERMS = """
-const i64 j = b_indptr[indices[row]] + k - indptr[row];
-keys[k] = rows[row] * ncols + b_indices[j];
+# In all of these, `row` is an entry of the left side, and `k` counts the terms.
+_TERM = "const i64 j = b_indptr[indices[row]] + k - indptr[row], column = b_indices[j];"
+_LIST_TERMS = f"""{_TERM}
+keys[k] = rows[row] * ncols + column;
 terms[k] = terms_t(data[row]) * terms_t(b_data[j]);
+"""
+_CELL = f"""{_TERM}
+const i64 word = rows[row] * words + (column >> 6);
+const u64 bit = 1ull << (column & 63);
+"""
+_MARK_CELLS = _CELL + "ATOMIC_OR(marks + word, bit);"
+_ADD_TERMS = f"""{_CELL}
+const i64 at = before[word] + BIT_COUNT(marks[word] & (bit - 1));
+out_indices[at] = column;
+add_to(sums + at, sums_t(data[row]) * sums_t(b_data[j]));
 """
 # The shorter of the right side's row and the mask's is walked, and the other is searched.
 _MASKED = """
@@ -51,13 +63,28 @@ def _factors(a: Block, b: Block) -> dict[str, Buffer]:
     }
 
 
-def _terms_before_rows(a: Block, b: Block) -> Buffer:
-    return offsets_from(row_lengths(b, a.indices))[a.indptr]
-
-
 def product_terms(a: Block, b: Block) -> Buffer:
-    before = _terms_before_rows(a, b)
-    return before[1:] - before[:-1]
+    terms = zeros(a.shape[0], np.int64)
+    body = "term = b_indptr[indices[k] + 1] - b_indptr[indices[k]];"
+    sum_entries("terms", body, 1, *extent(a), indices=a.indices, b_indptr=b.indptr, sums=terms)
+    return terms
+
+
+def _marked_product(a: Block, b: Block, words: int) -> Block:
+    """Set a bit for each cell that a term reaches. The bits before a cell then give its place."""
+    offsets, marks = offsets_from(row_lengths(b, a.indices)), zeros(a.shape[0] * words, np.uint64)
+    terms, arguments = (offsets, int(offsets[-1])), _factors(a, b) | {"words": words}
+    for_entries("mark_cells", _MARK_CELLS, *terms, **arguments, marks=marks)
+    before = empty(len(marks) + 1, np.int64)
+    body = "before[i] = i ? BIT_COUNT(marks[i - 1]) : 0;"
+    for_each("count_cells", body, len(before), marks=marks, before=before)
+    stored = int(before.cumsum(out=before)[-1])
+    width = index_dtype(a.shape[0], b.shape[1], stored)
+    indices, sums = empty(stored, width), zeros(stored, accumulator(a.dtype))
+    cells = {"marks": marks, "before": before, "out_indices": indices, "sums": sums}
+    for_entries("add_terms", _ADD_TERMS, *terms, **arguments, **cells)
+    data, indptr = sums.astype(a.dtype, copy=False), before[::words].astype(width)
+    return drop_zeros(make_csr(data, indices, indptr, b.shape[1]))
 
 
 def _sorted_product(a: Block, b: Block) -> Block:
@@ -83,7 +110,10 @@ def _sorted_product(a: Block, b: Block) -> Block:
 
 def multiply_sparse(a: Block, b: Block, ordered: bool) -> Block:
     """Rows always come out sorted, which ``top_entries`` relies on."""
-    xp, before = namespace(a.data), _terms_before_rows(a, b)
+    xp, terms, words = namespace(a.data), product_terms(a, b), b.shape[1] // 64 + 1
+    if a.shape[0] * words <= _WORDS_AN_ENTRY * int(terms.clip(max=b.shape[1]).sum()):
+        return _marked_product(a, b, words)
+    before = offsets_from(terms)
     marks = xp.arange(_TERMS_AT_ONCE, int(before[-1]), _TERMS_AT_ONCE, dtype=np.int64)
     cuts = sorted({0, a.shape[0], *xp.searchsorted(before, marks).tolist()})
     if len(cuts) <= 2:

@@ -39,7 +39,7 @@ def compiled(code, name):
     if log := os.environ.get("STAND_IN_SOURCES"):
         Path(log, f"{hashlib.sha256(code.encode()).hexdigest()}.cu").write_text(code)
     declared = re.search(rf"KERNEL {name}\((.*)\)", code)[1].split(", ")
-    kinds = [parameter.rsplit(" ", 1)[0] for parameter in declared]
+    kinds = [parameter.rsplit(" ", 1)[0].removesuffix(" RESTRICT") for parameter in declared]
     call = ", ".join(f"*({kind}*)args[{i}]" for i, kind in enumerate(kinds))
     entry = f'extern "C" void entry(void** args) {{ {name}({call}); }}'
     warps, kernel = _warps(), _build("\n".join([(_HERE / "host.h").read_text(), code, entry]))

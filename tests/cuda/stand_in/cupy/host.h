@@ -7,6 +7,8 @@ extern "C" const unsigned long long* warp_exchange(unsigned long long word);
 #define THREAD host_thread
 #define THREADS host_threads
 #define LOWEST_BIT __builtin_ctz
+#define BIT_COUNT __builtin_popcountll
+#define UNROLLED
 #define BITS_OF(x) __builtin_bit_cast(long long, x)
 #define DOUBLE_OF(x) __builtin_bit_cast(double, x)
 
@@ -17,12 +19,19 @@ inline unsigned WARP_VOTES(bool flag) {
     return votes;
 }
 
-template <class T> T WARP_DOWN(T value, int delta) {
-    const unsigned long long* words = warp_exchange(__builtin_bit_cast(unsigned long long, value));
-    int source = host_thread % 32 + delta;
-    return source < 32 ? __builtin_bit_cast(T, words[source]) : value;
+template <class T> T WARP_FROM(T value, int source) {
+    unsigned long long word = 0;
+    __builtin_memcpy(&word, &value, sizeof value);
+    __builtin_memcpy(&value, warp_exchange(word) + source, sizeof value);
+    return value;
 }
 
+template <class T> T WARP_DOWN(T value, int delta) {
+    int place = host_thread % 32;
+    return WARP_FROM(value, place + delta < 32 ? place + delta : place);
+}
+
+template <class T> void ATOMIC_OR(T* target, T x) { *target |= x; }
 template <class T> void ATOMIC_ADD(T* target, T x) { *target += x; }
 template <class T> void ATOMIC_MIN(T* target, T x) { if (x < *target) *target = x; }
 template <class T> T ATOMIC_CAS(T* target, T expected, T x) {

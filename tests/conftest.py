@@ -24,6 +24,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 STAND_IN = Path(__file__).parent / "cuda" / "stand_in"
 collect_ignore = [str(STAND_IN)]
+collect_ignore_glob = ["*conftest.py"]  # they share a name, so --doctest-modules cannot import them
 #: Tests that are not repeated on a GPU, and why.
 HOST_ONLY = {
     "test_scaled_products_added_to_dense_and_sparse": "dask.array cannot add NumPy to CuPy",

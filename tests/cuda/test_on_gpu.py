@@ -86,6 +86,17 @@ def test_booleans_are_counted_without_integer_arrays():
     close(a.groupby(np.arange(40) % 2).sum(), [x[::2].sum(axis=0), x[1::2].sum(axis=0)])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_floored_division_is_numpys(dtype):
+    values = np.array([1, -1, 0.1, -0.1, 7.5, 0, np.inf, -np.inf, np.nan], dtype)
+    x, y = np.meshgrid(values, values)
+    a, b = (ds.asarray(z, device="cuda") for z in (x, y))
+    with np.errstate(all="ignore"):
+        for result, expected in zip((a // b, a % b, *divmod(a, b)), 2 * divmod(x, y)):
+            np.testing.assert_array_equal(on_host(result.compute()), expected)
+        np.testing.assert_array_equal((a % 0.1).toarray(), x % 0.1)
+
+
 def test_mixing_devices_names_to_device():
     a, b = ds.asarray(X), ds.asarray(X, device="cuda")
     for mix in (lambda: a + b, lambda: a.T @ b, lambda: ds.vstack([a, b])):

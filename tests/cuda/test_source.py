@@ -62,7 +62,9 @@ def test_kernels_are_right_on_the_host_and_compile_for_the_gpu(nvrtc, tmp_path):
     assert on_stand_in(HERE / "test_kernels.py", STAND_IN_SOURCES=str(tmp_path)) > 100
     kernels = [path.read_text().removeprefix(launch.PRELUDE) for path in tmp_path.iterdir()]
     written = "".join(path.read_text() for path in Path(cuda.__file__).parent.glob("*.py"))
-    named = re.findall(r'(?:for_each|for_entries|sum_entries|_fold)\(\s*"(\w+)"', written)
+    named = re.findall(
+        r'(?:for_each|for_entries|sum_entries|_fold|mark_where)\(\s*"(\w+)"', written
+    )
     assert len(named) > 15
     assert set(named) <= {re.search(r"KERNEL dsparse_(\w+)", code)[1] for code in kernels}
     renamed = [code.replace("KERNEL ", f"KERNEL k{i}_") for i, code in enumerate(kernels)]

@@ -27,7 +27,7 @@ _MOST_BLOCKS = 4096
 #: How many entries each thread loads before it works on any, to keep the memory busy.
 _DEPTH = 4
 #: Atomic additions to one address queue up, so sums over columns are spread over some copies.
-_MOST_COPIES, _COPIES_BYTES = 32, 16 << 20
+_MOST_COPIES, _COPIES_BYTES = 64, 16 << 20
 _TYPES = {
     "b1": "bool",
     "i1": "signed char",

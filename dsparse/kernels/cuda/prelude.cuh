@@ -169,6 +169,12 @@ template <class P> struct RowFinder {
     }
 };
 
+// See marks.py. A word's count includes its own bits.
+DEVICE bool is_marked(const unsigned* marks, i64 k) { return marks[k >> 5] >> (k & 31) & 1; }
+DEVICE i64 marked_before(const unsigned* marks, const i64* counts, i64 k) {
+    return counts[k >> 5] - BIT_COUNT(marks[k >> 5] >> (k & 31));
+}
+
 // NumPy's order of extremes: NaN wins, and complex numbers go by real part, then imaginary.
 template <class T> DEVICE bool beats(T a, T b, bool largest) {
     if (a != a || b != b) return !(b != b);

@@ -1,9 +1,12 @@
 """Kernels that keep some of a block's rows, columns or entries."""
 
+from typing import Any
+
 import numpy as np
 
 from dsparse.blocks import Block, Buffer, index_dtype, make_csr, namespace, offsets_from
-from dsparse.kernels.cuda.launch import bits, for_each, for_entries
+from dsparse.kernels.cuda.launch import bits, extent, for_each, for_entries
+from dsparse.kernels.cuda.marks import mark_where, marked_offsets
 from dsparse.kernels.cuda.memory import empty
 
 _COPY_ROWS = """
@@ -12,10 +15,11 @@ out_indices[to] = indices[from];
 out_data[to] = data[from];
 """
 _COMPRESS = """
-if (kept[i + 1] > kept[i]) {
-    out_indices[kept[i]] = columns[i];
-    out_data[kept[i]] = data[i];
-}
+if (is_marked(marks, k)) {{
+    const i64 at = marked_before(marks, counts, k);
+    out_indices[at] = {column};
+    out_data[at] = data[k];
+}}
 """
 
 
@@ -66,33 +70,34 @@ def take_rows(block: Block, rows: Buffer) -> Block:
     return out
 
 
-def _filtered(block: Block, keep: Buffer, columns: Buffer, ncols: int) -> Block:
-    kept, width = offsets_from(keep), block.indices.dtype
-    stored = int(kept[-1])
-    data, indices = empty(stored, block.dtype), empty(stored, width)
-    for_each(
+def _filtered(block: Block, kept: str, column: str, ncols: int, **arguments: Any) -> Block:
+    """``kept`` and ``column`` are expressions for entry ``k``."""
+    arguments["indices"] = block.indices
+    marks = mark_where("mark_kept", f"marked = {kept};", len(block.indices), **arguments)
+    indptr = marked_offsets(marks, block.indptr)
+    stored = int(indptr[-1])
+    data, indices = empty(stored, block.dtype), empty(stored, indptr.dtype)
+    for_entries(
         "compress",
-        _COMPRESS,
-        len(keep),
-        kept=kept,
-        columns=columns,
+        _COMPRESS.format(column=column),
+        *extent(block),
+        **arguments,
+        **marks,
         data=bits(block.data),
         out_indices=indices,
         out_data=bits(data),
     )
-    return make_csr(data, indices, kept[block.indptr].astype(width, copy=False), ncols)
+    return make_csr(data, indices, indptr, ncols)
 
 
 def compress(block: Block, keep: Buffer) -> Block:
-    return _filtered(block, keep, block.indices, block.shape[1])
+    return _filtered(block, "keep[k]", "indices[k]", block.shape[1], keep=keep)
 
 
 def remap_columns(block: Block, table: Buffer, ncols: int) -> Block:
-    columns = table[block.indices]
-    return _filtered(block, columns >= 0, columns, ncols)
+    return _filtered(block, "table[indices[k]] >= 0", "table[indices[k]]", ncols, table=table)
 
 
 def column_window(block: Block, start: int, stop: int) -> Block:
-    columns = block.indices - start
-    keep = (columns >= 0) & (columns < stop - start)
-    return _filtered(block, keep, columns, stop - start)
+    kept = "start <= indices[k] && indices[k] < stop"
+    return _filtered(block, kept, "indices[k] - start", stop - start, start=start, stop=stop)

@@ -1,5 +1,6 @@
 """Reductions over groups of rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -53,6 +54,8 @@ class GroupBy:
 
     def _reduce(self, node: Node, request: Request) -> da.Array:
         """Each group gets columns of its own, which makes this a reduction over columns."""
+        if request.reduction is kernels.MOMENTS:  # it would count the other groups' rows as zeros
+            request = replace(request, reduction=kernels.SHIFTED_MOMENTS)
         count, ncols = len(self._sizes), node.shape[1]
         layout = node.layout.derive(shape=(node.shape[0], count * ncols))
         node = Rowwise("groupby", layout, (node, self._first_columns, count * ncols), _side_by_side)

@@ -3,13 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dsparse.expr.nodes import Apply, Node, NodeArgument, Rowwise, Select
+from dsparse.expr.nodes import Apply, Groups, Node, NodeArgument, Regroup, Rowwise, Select
 from dsparse.graph.operands import Argument
 from dsparse.graph.partition import Chunks
-from dsparse.kernels.chain import Call, Chain, Load, Map, Pick, Slot, Stage
+from dsparse.kernels.chain import Call, Chain, Load, Map, Pick, Slot, Stack, Stage
 
 #: The row selections between the end of a chain and one of its nodes.
 Route = tuple[Select, ...]
+
+
+def _reads_tiles(node: Node, route: Route) -> bool:
+    """Whether a node asks its inputs for consecutive rows alone, and never for whole blocks."""
+    merges = isinstance(node, Rowwise) and len(node.inputs) > 1
+    return (
+        merges and node.accepts_fusion and not route and not any(x.row_sparse for x in node.inputs)
+    )
 
 
 class Plan:
@@ -25,16 +33,21 @@ class Plan:
 
     def needs(self) -> list[Node]:
         """The nodes whose blocks other tasks make."""
-        fillers = (
-            filler.node if isinstance(filler, NodeArgument) else filler for filler, *_ in self.slots
-        )
-        return [filler for filler in fillers if isinstance(filler, Node)]
+        needs: list[Node] = []
+        for filler, *_ in self.slots:
+            if isinstance(filler, Groups):
+                needs += filler.node.inputs
+            elif isinstance(filler, (Node, NodeArgument)):
+                needs.append(filler if isinstance(filler, Node) else filler.node)
+        return needs
 
     def _slot(self, filler: Node | Argument, owner: Node, route: Route) -> Slot:
         by_row = isinstance(filler, Argument) and filler.by_row
         return self.slots.setdefault((filler, owner.chunks, route), Slot(len(self.slots), by_row))
 
     def _argument(self, arg: Any, owner: Node, route: Route, fused: Sequence[Node]) -> Any:
+        if isinstance(arg, Regroup) and max(arg.groups) > 1 and _reads_tiles(owner, route):
+            return Stack(self._slot(Groups(arg), owner, route))
         if isinstance(arg, Node):
             return self._stage(arg, route, arg in fused)
         return self._slot(arg, owner, route) if isinstance(arg, Argument) else arg
@@ -53,7 +66,7 @@ class Plan:
             return Pick(source, self._slot(node.args[1], node, route))
         args = tuple(self._argument(arg, node, route, node.fused_inputs) for arg in node.args)
         if isinstance(node, Rowwise):
-            return Call(node.func, args, node.bound)
+            return Call(node.func, args, node.bound, node.keeps_pattern)
         assert isinstance(node, Apply)
         source, step = args[0], (node.step, args[1:])
         if isinstance(source, Map):

@@ -7,11 +7,11 @@ from typing import Any
 
 import dask.array as da
 from dask.base import compute_as_if_collection
-from dask.task_spec import TaskRef
+from dask.task_spec import List, TaskRef
 
 from dsparse.blocks import Block
 from dsparse.expr.fusion import Plan
-from dsparse.expr.nodes import Blockwise, Node, NodeArgument, Regroup, Shuffle, Source
+from dsparse.expr.nodes import Blockwise, Groups, Node, NodeArgument, Regroup, Shuffle, Source
 from dsparse.graph.operands import Argument, Feed
 from dsparse.graph.partition import Chunks
 from dsparse.graph.shuffle import shuffle_tasks
@@ -56,6 +56,9 @@ def feed(arg: Any, chunks: Chunks) -> Feed:
     if isinstance(arg, NodeArgument):
         blocks = feed(arg.node, chunks)
         return Feed([blocks.args[0]] * len(chunks), blocks.layers) if arg.shared else blocks
+    if isinstance(arg, Groups):
+        groups = [List(*map(TaskRef, group)) for group in _groups(arg.node)]
+        return Feed(groups, [lower(source) for source in arg.node.args])
     if isinstance(arg, Node):
         return Feed([TaskRef(key) for key in arg.keys()], [lower(arg)])  # noqa: SIM118
     return arg.feed(chunks) if isinstance(arg, Argument) else Feed([arg] * len(chunks))
@@ -86,16 +89,19 @@ def _own_layer(node: Node) -> Layer:
             gate = Feed([TaskRef(node.after[0].name)] * len(node.chunks), node.after)
             func, feeds = partial(_once_open, func), [gate, *feeds]
         return map_layer(node.name, node.keys(), func, feeds)
-    sources = [key for arg in node.args for key in arg.keys()]  # noqa: SIM118
     parents = [lower(arg) for arg in node.args]
     if isinstance(node, Regroup):
-        remaining = iter(sources)
-        groups = [list(islice(remaining, size)) for size in node.groups]
-        return add_layer(node.name, by_key(map(_stacked, node.keys(), groups)), parents)
+        return add_layer(node.name, by_key(map(_stacked, node.keys(), _groups(node))), parents)
     assert isinstance(node, Shuffle)
     empty = partial(_empty, node.shape[1:], node.dtype, node.row_sparse, node.device)
+    sources = node.args[0].keys()
     tasks = shuffle_tasks(node.name, sources, node.chunks, node.duplicates, node.reach, empty)
     return add_layer(node.name, tasks, parents)
+
+
+def _groups(node: Regroup) -> list[list[Key]]:
+    remaining = (key for arg in node.args for key in arg.keys())  # noqa: SIM118
+    return [list(islice(remaining, size)) for size in node.groups]
 
 
 def _stacked(key: Key, group: Sequence[Key]) -> Any:

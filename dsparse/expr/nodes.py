@@ -189,6 +189,8 @@ class Rowwise(Node):
 
     func: Callable[..., Any]
     bound: Callable[..., Any] | None = None
+    #: Whether only the values of ``args[0]`` change, so that the result can share its pattern.
+    keeps_pattern: bool = False
 
     @property
     def fusable(self) -> bool:
@@ -239,6 +241,13 @@ class Shuffle(Node):
     def readers(self) -> frozenset["Source"]:
         # A shuffle of pieces in no order holds them all anyway, so a second one would save nothing.
         return self.args[0].readers if self.reach else frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Groups(Argument):
+    """For each block of a ``Regroup``, the list of blocks that it would stack."""
+
+    node: Regroup
 
 
 @dataclass(frozen=True, eq=False)

@@ -207,7 +207,14 @@ def sampled_sparse(mask: Node, left: Node, right: Node, dtype: Dtype) -> Node:
     local, rows = supply(_working(left, dtype), _working(right, dtype))
     layout = replace(mask.layout, dtype=working(dtype))
     return astype(
-        Rowwise("sampled_matmul", layout, (mask, local, rows), kernels.sampled_sparse), dtype
+        Rowwise(
+            "sampled_matmul",
+            layout,
+            (mask, local, rows),
+            kernels.sampled_sparse,
+            keeps_pattern=True,
+        ),
+        dtype,
     )
 
 
@@ -217,7 +224,9 @@ def sampled_dense(mask: Node, u: Any, v_rows: Any, dtype: Dtype) -> Node:
     local, rows = supply(mask, right, "dense")
     layout = replace(mask.layout, dtype=working(dtype))
     args = (local if isinstance(rows, Whole) else mask, local, Rows(operand(u, dtype)), rows)
-    return astype(Rowwise("sampled_matmul", layout, args, kernels.sampled_dense), dtype)
+    return astype(
+        Rowwise("sampled_matmul", layout, args, kernels.sampled_dense, keeps_pattern=True), dtype
+    )
 
 
 def dense_scores(a: Any, b: Any, dtype: Dtype, device: str) -> Node:

@@ -22,7 +22,7 @@ from dsparse.blocks import (
 )
 from dsparse.kernels import backend_for
 from dsparse.kernels.elementwise import Bound, Pending, apply_steps
-from dsparse.kernels.rows import Selection, as_ids, select, take_rows
+from dsparse.kernels.rows import Selection, as_ids, select, stack_rows, take_rows
 from dsparse.kernels.steps import Step, for_cuda
 
 #: The largest tile of a chain whose rows can grow, on a device that otherwise takes whole blocks.
@@ -45,6 +45,11 @@ class Stage:
         """Like ``indptr``, but an upper bound on each row's length, found without computing it."""
         raise NotImplementedError
 
+    @property
+    def pattern(self) -> "Load | None":
+        """The loaded block whose pattern every tile keeps, if there is one."""
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Load(Stage):
@@ -57,6 +62,29 @@ class Load(Stage):
 
     def offsets(self, stream: "Stream") -> Buffer:
         return stream.args[self.slot.position].indptr
+
+    @property
+    def pattern(self) -> "Load":
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Stack(Stage):
+    """A list of CSR blocks, one below the other, read in runs of rows without being joined."""
+
+    slot: Slot
+
+    def tile(self, stream: "Stream", rows: Selection) -> Block:
+        blocks, parts, top = stream.args[self.slot.position], [], 0
+        for block in blocks:
+            if own := range(block.shape[0])[max(rows.start - top, 0) : max(rows.stop - top, 0)]:
+                parts.append(take_rows(block, own))
+            top += block.shape[0]
+        return stack_rows(*parts) if len(parts) > 1 else (parts or [take_rows(blocks[0], rows)])[0]
+
+    def offsets(self, stream: "Stream") -> Buffer:
+        offsets = [block.indptr for block in stream.args[self.slot.position]]
+        return offsets_from(stream.xp.concatenate([each[1:] - each[:-1] for each in offsets]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,18 +129,28 @@ class Map(Stage):
     def offsets(self, stream: "Stream") -> Buffer:
         return stream.offsets(self.source)
 
+    @property
+    def pattern(self) -> Load | None:
+        return self.source.pattern
+
 
 @dataclass(frozen=True, eq=False)
 class Call(Stage):
     """A function of tiles that treats each row on its own.
 
     Its rows are no longer than those of its sparse arguments together, unless ``bound``, called
-    with the same arguments for the whole block, gives other offsets.
+    with the same arguments for the whole block, gives other offsets. With ``keeps_pattern``, it
+    changes only the values of its first argument.
     """
 
     func: Callable[..., Block]
     args: tuple[Any, ...]
     bound: Callable[..., Buffer] | None = None
+    keeps_pattern: bool = False
+
+    @property
+    def pattern(self) -> Load | None:
+        return self.args[0].pattern if self.keeps_pattern else None
 
     def tile(self, stream: "Stream", rows: Selection) -> Block:
         return self.func(*[stream.resolve(arg, rows) for arg in self.args])

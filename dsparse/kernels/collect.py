@@ -13,12 +13,15 @@ def collect(stream: Stream, dtype: np.dtype[Any]) -> Block:
     copies_once = isinstance(stage, Pick) and isinstance(stage.source, Load)
     if stream.row_sparse or copies_once or len(cuts := stream.cuts()) <= 2:
         return _compact(stream.resolve(stage, range(height)))
-    if isinstance(stage, Map) and isinstance(stage.source, Load):
-        source = stream.whole(stage.source)
+    if stage.pattern is not None:
+        source = stream.whole(stage.pattern)
         data = stream.xp.empty(len(source.data), dtype)
         for rows in stream.ranges(cuts):
             first, last = int(source.indptr[rows.start]), int(source.indptr[rows.stop])
-            stage.tile(stream, rows, data[first:last])
+            if isinstance(stage, Map):
+                stage.tile(stream, rows, data[first:last])
+            else:
+                data[first:last] = stage.tile(stream, rows).data
         return with_data(source, data)
     return _collect_tiles(stream, dtype)
 

@@ -17,6 +17,8 @@ from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.chain import Stream
 
 Axis = int | None
+#: Squared deviations that are this share of the plain squares lose two digits at most.
+_LEAST_SPREAD = 0.01
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,29 @@ def all_of_counts(counts: Buffer, length: int) -> Buffer:
 
 
 def moments_partial(stream: Stream, axis: Axis, dtype: np.dtype[Any], rows: range) -> Buffer:
+    """As ``shifted_moments``, which columns can do without unless one is nearly constant."""
+    if axis != 0 or not rows:
+        return shifted_moments(stream, axis, dtype, rows)
+    state = stream.kernels.zeros((stream.shape[1], 2), np.float64)
+    sums, squares = state.T
+
+    def deviations(height: int) -> Buffer | None:
+        rest = squares - sums * (sums / float(height))
+        return rest if (rest >= _LEAST_SPREAD * squares).all() else None
+
+    for done, (where, tile) in enumerate(stream.for_summing()):
+        stream.kernels.add_column_powers(tile, state)
+        # The first tile mostly tells, and so spares a wasted pass.
+        first_of_many = not done and isinstance(where, slice) and 16 < where.stop < len(rows)
+        if first_of_many and deviations(where.stop) is None:
+            return shifted_moments(stream, axis, dtype, rows)
+    if (rest := deviations(len(rows))) is None:
+        return shifted_moments(stream, axis, dtype, rows)
+    shift = stream.xp.zeros(len(sums))
+    return stream.xp.stack([shift + float(len(rows)), shift, sums, rest], axis=1)
+
+
+def shifted_moments(stream: Stream, axis: Axis, dtype: np.dtype[Any], rows: range) -> Buffer:
     """Of each lane's stored values: the count, a shift, and the sum and the squared deviations.
 
     The shift is the lane's first value, and the sum is of values less the shift. Variance then
@@ -95,8 +120,8 @@ def moments_partial(stream: Stream, axis: Axis, dtype: np.dtype[Any], rows: rang
 def merge_moments(a: Buffer, b: Buffer) -> Buffer:
     xp = namespace(a)
     (count_a, shift_a, sum_a, squares_a), (count_b, shift_b, sum_b, squares_b) = a.T, b.T
-    shift, count = xp.where(count_a > 0, shift_a, shift_b), count_a + count_b
-    sum_b = sum_b + count_b * (shift_b - shift)
+    shift, count = xp.where(count_a >= count_b, shift_a, shift_b), count_a + count_b
+    sum_a, sum_b = sum_a + count_a * (shift_a - shift), sum_b + count_b * (shift_b - shift)
     gap = sum_b / xp.maximum(count_b, 1) - sum_a / xp.maximum(count_a, 1)
     between = gap * (count_a * count_b / xp.maximum(count, 1)) * gap
     return xp.stack([count, shift, sum_a + sum_b, squares_a + squares_b + between], axis=1)
@@ -279,6 +304,7 @@ def finish_as(
 SUM = Reduction(sum_partial, np.add, 8)
 STORED = Reduction(stored_partial, np.add, 8)
 MOMENTS = Reduction(moments_partial, merge_moments, 32)
+SHIFTED_MOMENTS = Reduction(shifted_moments, merge_moments, 32)
 EXTREME = Reduction(extreme_partial, _first_best, 24)
 PLACE = Reduction(place_partial, _first_best, 24)
 COLUMN_MAJOR_PLACE = Reduction(column_major_partial, _merge_column_major, 24)

@@ -20,7 +20,13 @@ from dsparse.kernels.cpu.memory import (
     zeros,
 )
 from dsparse.kernels.cpu.merge import align
-from dsparse.kernels.cpu.reduce import add_moments, add_squares, add_sums, find_extremes
+from dsparse.kernels.cpu.reduce import (
+    add_column_powers,
+    add_moments,
+    add_squares,
+    add_sums,
+    find_extremes,
+)
 from dsparse.kernels.cpu.sample import bernoulli_rows, uniforms
 from dsparse.kernels.cpu.select import (
     add_row_lengths,

@@ -6,40 +6,83 @@ import numpy as np
 
 from dsparse.blocks import Block, Buffer
 from dsparse.kernels.canonical import accumulator
-from dsparse.kernels.cpu.jit import inline, kernel, signed, structure, summing_kernel, unsigned
+from dsparse.kernels.cpu.jit import (
+    bits,
+    inline,
+    kernel,
+    signed,
+    structure,
+    summing_kernel,
+    unsigned,
+)
 from dsparse.kernels.cpu.memory import scratch, zeros
-from dsparse.kernels.cpu.simd import lanes, load, multiply_add, prefetch, splat, store, total
+from dsparse.kernels.cpu.simd import (
+    lanes,
+    leading,
+    load,
+    multiply_add,
+    pick,
+    prefetch,
+    read_ahead,
+    splat,
+    store,
+    total,
+)
 
 #: float32 sums move to float64 after this many terms, so their error does not grow with size.
 _RUN = 512
 #: A dense operand larger than this misses the cache, and its rows are fetched ahead.
 _CACHED_BYTES = 1 << 20
+#: Rows shorter than this on average would leave most of a vector empty.
+_LANES_FROM = 6
+_GRAM_TILE = 1 << 18
+_ROWS_AHEAD = 16
 
 
 @kernel
 def _times_vector(
-    indptr: Buffer, indices: Buffer, data: Buffer, x: Buffer, zero: Any, ahead: bool, out: Buffer
+    indptr: Buffer, indices: Buffer, data: Buffer, x: Buffer, zero: Any, out: Buffer
 ) -> None:
-    last, k, one = unsigned(max(len(indices) - 1, 0)), unsigned(0), unsigned(1)
     for row in range(len(out)):
-        even, odd, stop = zero, zero, unsigned(indptr[row + 1])
-        while k + one < stop:
-            if ahead:
-                prefetch(x, indices[min(k + unsigned(48), last)])
-                prefetch(x, indices[min(k + unsigned(49), last)])
-            even += data[k] * x[indices[k]]
-            odd += data[k + one] * x[indices[k + one]]
-            k += unsigned(2)
-        if k < stop:
-            even += data[k] * x[indices[k]]
-            k += one
-        out[row] = even + odd
+        sums = zero
+        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+            sums += data[k] * x[indices[k]]
+        out[row] = sums
+
+
+@kernel
+def _times_vector_in_lanes(
+    indptr: Buffer, indices: Buffer, data: Buffer, x: Buffer, zero: Any, out: Buffer
+) -> int:
+    """It reads past the end of a row, so it leaves the last rows, and says how many it did."""
+    step = lanes(x)
+    for row in range(unsigned(len(out))):
+        start, end, wide = signed(indptr[row]), signed(indptr[row + unsigned(1)]), zero
+        if end + step > len(indices):
+            return signed(row)
+        while start < end:
+            stop, sums = min(start + _RUN, end), splat(x.dtype.type(0))
+            while start < stop:
+                read_ahead(indices, start)
+                read_ahead(data, start)
+                picked = leading(pick(x, indices, start, x), stop - start)
+                sums = multiply_add(load(data, start, stop - start), picked, sums)
+                start += step
+            wide += total(sums)
+        out[row] = wide
+    return len(out)
 
 
 @inline
-def _prefetch_row(x: Buffer, start: int, vectors: int) -> None:
-    for vector in range(vectors):
-        prefetch(x, start + vector * lanes(x))
+def _prefetch_panel(x: Buffer, start: int, count: int) -> None:
+    step = lanes(x)
+    prefetch(x, start)
+    if count > step:
+        prefetch(x, start + step)
+    if count > 2 * step:
+        prefetch(x, start + 2 * step)
+    if count > 3 * step:
+        prefetch(x, start + 3 * step)
 
 
 @inline
@@ -51,7 +94,6 @@ def _row_panel(
     x: Buffer,
     width: int,
     left: int,
-    vectors: int,
     out: Buffer,
     at: int,
 ) -> None:
@@ -59,21 +101,22 @@ def _row_panel(
     step, count, last = lanes(x), width - left, unsigned(len(indices) - 1)
     a = b = c = d = splat(x.dtype.type(0))
     for k in range(unsigned(start), unsigned(stop)):
-        _prefetch_row(x, signed(indices[min(k + unsigned(12), last)]) * width + left, vectors)
+        ahead = signed(indices[min(k + unsigned(_ROWS_AHEAD), last)])
+        _prefetch_panel(x, ahead * width + left, count)
         value, source = splat(data[k]), signed(indices[k]) * width + left
         a = multiply_add(value, load(x, source, count), a)
-        if vectors > 1:
+        if count > step:
             b = multiply_add(value, load(x, source + step, count - step), b)
-        if vectors > 2:
+        if count > 2 * step:
             c = multiply_add(value, load(x, source + 2 * step, count - 2 * step), c)
-        if vectors > 3:
+        if count > 3 * step:
             d = multiply_add(value, load(x, source + 3 * step, count - 3 * step), d)
     store(out, at + left, count, a)
-    if vectors > 1:
+    if count > step:
         store(out, at + left + step, count - step, b)
-    if vectors > 2:
+    if count > 2 * step:
         store(out, at + left + 2 * step, count - 2 * step, c)
-    if vectors > 3:
+    if count > 3 * step:
         store(out, at + left + 3 * step, count - 3 * step, d)
 
 
@@ -90,8 +133,7 @@ def _times_matrix(
         while True:
             stop = min(start + _RUN, end)
             for left in range(0, width, 4 * step):
-                vectors = min(4, (width - left + step - 1) // step)
-                _row_panel(indices, data, start, stop, x, width, left, vectors, out, at)
+                _row_panel(indices, data, start, stop, x, width, left, out, at)
             if long:
                 for j in range(width):
                     wide[j] += out[at + j]
@@ -109,14 +151,11 @@ def multiply_dense(block: Block, x: Buffer, out: Buffer) -> None:
     """``out[...] = block @ x``, for a contiguous vector or matrix."""
     wide = accumulator(x.dtype)
     if x.shape[1:] in ((), (1,)):
-        _times_vector(
-            *structure(block),
-            block.data,
-            x.reshape(-1),
-            wide.type(0),
-            x.nbytes > _CACHED_BYTES,
-            out.reshape(-1),
-        )
+        (indptr, indices), out, done = structure(block), out.reshape(-1), 0
+        arguments = indices, block.data, x.reshape(-1), wide.type(0)
+        if x.dtype.kind != "c" and len(indices) >= _LANES_FROM * len(out):
+            done = _times_vector_in_lanes(indptr, *arguments, out)
+        _times_vector(indptr[done:], *arguments, out[done:])
     elif x.dtype.kind == "c":
         # A complex matrix is a real one twice as wide, which the vector kernel can take.
         real, imaginary = _parts(block.data)
@@ -157,6 +196,22 @@ def _add_complex_rows(
                 sums[indices[k], j] += data[k] * x[row, j]
 
 
+@inline
+def _load_panel(x: Buffer, start: int, count: int) -> tuple[Any, ...]:
+    step = lanes(x)
+    return (
+        load(x, start, count),
+        load(x, start + step, count - step),
+        load(x, start + 2 * step, count - 2 * step),
+        load(x, start + 3 * step, count - 3 * step),
+    )
+
+
+@inline
+def _add_scaled(sums: Buffer, at: int, count: int, value: Any, vector: Any) -> None:
+    store(sums, at, count, multiply_add(value, vector, load(sums, at, count)))
+
+
 @kernel
 def _add_rows(
     indptr: Buffer,
@@ -171,19 +226,24 @@ def _add_rows(
     used: int,
 ) -> int:
     step, last = lanes(x), unsigned(max(len(indices) - 1, 0))
-    vectors = min(8, (width + step - 1) // step)
     for row in range(len(indptr) - 1):
-        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
-            _prefetch_row(sums, signed(indices[min(k + unsigned(10), last)]) * width, vectors)
-            column, value = indices[k], splat(data[k])
-            at = signed(column) * width
-            for left in range(0, width, step):
-                count = width - left
-                product = multiply_add(
-                    value, load(x, row * width + left, count), load(sums, at + left, count)
-                )
-                store(sums, at + left, count, product)
-            if len(terms):
+        for left in range(0, width, 4 * step):
+            count = width - left
+            a, b, c, d = _load_panel(x, row * width + left, count)
+            for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+                ahead = signed(indices[min(k + unsigned(_ROWS_AHEAD), last)])
+                _prefetch_panel(sums, ahead * width + left, count)
+                at, value = signed(indices[k]) * width + left, splat(data[k])
+                _add_scaled(sums, at, count, value, a)
+                if count > step:
+                    _add_scaled(sums, at + step, count - step, value, b)
+                if count > 2 * step:
+                    _add_scaled(sums, at + 2 * step, count - 2 * step, value, c)
+                if count > 3 * step:
+                    _add_scaled(sums, at + 3 * step, count - 3 * step, value, d)
+                if left or not len(terms):
+                    continue
+                column = indices[k]
                 terms[column] += 1
                 if terms[column] == _RUN:
                     if slots[column] == 0:
@@ -227,17 +287,23 @@ class TransposedProduct:
 @kernel
 def _sample(indptr: Buffer, indices: Buffer, u: Buffer, v: Buffer, width: int, out: Buffer) -> None:
     step, last = lanes(u), unsigned(max(len(indices) - 1, 0))
-    vectors = min(8, (width + step - 1) // step)
     for row in range(len(indptr) - 1):
-        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
-            _prefetch_row(v, signed(indices[min(k + unsigned(10), last)]) * width, vectors)
-            sums, at = splat(u.dtype.type(0)), signed(indices[k]) * width
-            for left in range(0, width, step):
-                count = width - left
-                sums = multiply_add(
-                    load(u, row * width + left, count), load(v, at + left, count), sums
-                )
-            out[k] = total(sums)
+        for left in range(0, max(width, 1), 4 * step):
+            count = width - left
+            a, b, c, d = _load_panel(u, row * width + left, count)
+            for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+                read_ahead(indices, k)
+                ahead = signed(indices[min(k + unsigned(_ROWS_AHEAD), last)])
+                _prefetch_panel(v, ahead * width + left, count)
+                at = signed(indices[k]) * width + left
+                sums = multiply_add(a, load(v, at, count), splat(u.dtype.type(0)))
+                if count > step:
+                    sums = multiply_add(b, load(v, at + step, count - step), sums)
+                if count > 2 * step:
+                    sums = multiply_add(c, load(v, at + 2 * step, count - 2 * step), sums)
+                if count > 3 * step:
+                    sums = multiply_add(d, load(v, at + 3 * step, count - 3 * step), sums)
+                out[k] = out[k] + total(sums) if left else total(sums)
 
 
 @summing_kernel
@@ -263,16 +329,47 @@ def sample_dense(mask: Block, u: Buffer, v: Buffer) -> Buffer:
 
 
 @kernel
-def _add_gram(indptr: Buffer, indices: Buffer, data: Buffer, gram: Buffer) -> None:
-    flat, ncols = gram.reshape(-1), unsigned(len(gram))
-    for row in range(len(indptr) - 1):
-        stop = unsigned(indptr[row + 1])
-        for i in range(unsigned(indptr[row]), stop):
-            value, base = gram.dtype.type(data[i]), unsigned(indices[i]) * ncols
-            for j in range(i, stop):
-                flat[base + unsigned(indices[j])] += value * gram.dtype.type(data[j])
+def _add_gram(
+    indptr: Buffer, indices: Buffer, data: Buffer, ends: Buffer, tails: Buffer, gram: Buffer
+) -> None:
+    """A tile's entries are taken by column, so that one row of the result stays in cache."""
+    one, two, three, top = unsigned(1), unsigned(2), unsigned(3), 0
+    while top < len(indptr) - 1:
+        bottom = top + 1
+        while bottom < len(indptr) - 1 and indptr[bottom] - indptr[top] < _GRAM_TILE:
+            bottom += 1
+        ends[:] = 0
+        for column in indices[indptr[top] : indptr[bottom]]:
+            ends[column + one] += one
+        for column in range(len(gram)):
+            ends[column + 1] += ends[column]
+        for row in range(top, bottom):
+            for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+                at = ends[indices[k]]
+                tails[at, 0], tails[at, 1], ends[indices[k]] = k, indptr[row + 1], at + one
+        at, last = unsigned(0), unsigned(max(signed(ends[-1]) - 1, 0))
+        for column in range(len(gram)):
+            sums = gram[column]
+            while at < ends[column]:
+                for line in range(0, 64, 16):
+                    prefetch(indices, tails[min(at + three, last), 0] + line)
+                    prefetch(data, tails[min(at + three, last), 0] + line)
+                j, stop, at = unsigned(tails[at, 0]), unsigned(tails[at, 1]), at + one
+                value = gram.dtype.type(data[j])
+                while j + three < stop:
+                    prefetch(indices, j + unsigned(64))
+                    prefetch(data, j + unsigned(64))
+                    for k in (j, j + one, j + two, j + three):
+                        sums[indices[k]] += value * gram.dtype.type(data[k])
+                    j += unsigned(4)
+                while j < stop:
+                    sums[indices[j]] += value * gram.dtype.type(data[j])
+                    j += one
+        top = bottom
 
 
 def add_gram(block: Block, gram: Buffer) -> None:
     """Add the upper triangle of ``block.T @ block``."""
-    _add_gram(*structure(block), block.data, gram)
+    ends = np.empty(len(gram) + 1, np.uint64)
+    tails = scratch((min(_GRAM_TILE + len(gram), len(block.data)), 2), block.indptr.dtype)
+    _add_gram(*structure(block), block.data, ends, bits(tails), gram)

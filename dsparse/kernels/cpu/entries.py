@@ -5,7 +5,7 @@ import numpy as np
 from dsparse.blocks import Block, Buffer
 from dsparse.kernels.cpu.jit import bits, kernel, moving, structure, unsigned
 from dsparse.kernels.cpu.memory import scratch
-from dsparse.kernels.cpu.simd import prefetch
+from dsparse.kernels.cpu.simd import equal_lanes, lanes, load, lowest_bit, prefetch, splat, step_if
 
 
 @kernel
@@ -53,21 +53,21 @@ def _lookup(
     indptr: Buffer, indices: Buffer, data: Buffer, rows: Buffer, columns: Buffer, out: Buffer
 ) -> None:
     for i in range(len(rows)):
-        if i + 8 < len(rows):
-            ahead = rows[i + 8]
+        if i + 24 < len(rows):
+            ahead = rows[i + 24]
             prefetch(
                 indices,
                 (unsigned(indptr[ahead]) + unsigned(indptr[ahead + unsigned(1)])) >> unsigned(1),
             )
         k, column = unsigned(indptr[rows[i]]), columns[i]
         length = unsigned(indptr[rows[i] + unsigned(1)]) - k
-        if length:
-            while length > 1:
-                half = length >> unsigned(1)
-                k += half * unsigned(indices[k + half] <= column)
-                length -= half
-            if indices[k] == column:
-                out[i] = data[k]
+        while length > lanes(indices):
+            half = length >> unsigned(1)
+            k += half * step_if(indices[k + half] <= column)
+            length -= half
+        found = equal_lanes(load(indices, k, length), splat(indices.dtype.type(column)))
+        if found := found & ((unsigned(1) << length) - unsigned(1)):
+            out[i] = data[k + unsigned(lowest_bit(found))]
 
 
 def lookup(block: Block, rows: Buffer, columns: Buffer) -> Buffer:

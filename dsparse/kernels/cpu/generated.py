@@ -16,6 +16,7 @@ import xxhash
 
 from dsparse.blocks import Block, Buffer
 from dsparse.kernels.cpu.jit import numbers, structure
+from dsparse.kernels.cpu.memory import scratch
 from dsparse.kernels.steps import FORMULAS, Step
 
 #: Below this many entries NumPy is fast enough, and nothing is compiled.
@@ -27,12 +28,11 @@ _SOURCE = """\
 import numpy as np
 from numpy import sqrt
 from dsparse.kernels.cpu.jit import kernel, unsigned
-from dsparse.kernels.cpu.simd import lanes, splat, store
+from dsparse.kernels.cpu.simd import lanes, pick, read_ahead, splat, store
 
 @kernel
-def run(indptr, indices, data, out{parameters}):
+def run(indptr, indices, data, staged, out{parameters}):
     number, width, row = out.dtype.type, lanes(out), 0
-    staged = np.empty(({staged}, 1024 + 64), out.dtype)
 {names}
     for start in range(0, len(data), 1024):
         stop, first = min(start + 1024, len(data)), unsigned(start)
@@ -44,8 +44,13 @@ def run(indptr, indices, data, out{parameters}):
             out[first + k] = x
 """
 _BY_COLUMN = """\
-        for k in range(unsigned(stop - start)):
-            s{0}[k] = a{0}[indices[first + k]]"""
+        whole = (stop - start) // width * width
+        for k in range(0, whole, width):
+            read_ahead(indices, start + k)
+            read_ahead(data, start + k)
+            store(s{0}, k, width, pick(a{0}, indices, start + k, out))
+        for k in range(whole, stop - start):
+            s{0}[k] = a{0}[indices[start + k]]"""
 _BY_ROW = """\
         at = start
         while at < stop:
@@ -79,7 +84,6 @@ def source_for(steps: Sequence[Step]) -> str:
     fills = "\n".join(_FILL.format(i) for i in staged if kinds[i] == "row")
     return _SOURCE.format(
         parameters="".join(f", a{i}" for i in range(len(kinds))),
-        staged=len(staged),
         names="\n".join(f"    s{i} = staged[{place}]" for place, i in enumerate(staged)),
         by_column="\n".join(_BY_COLUMN.format(i) for i in staged if kinds[i] == "column"),
         by_row=_BY_ROW.format(fills) if fills else "",
@@ -129,7 +133,8 @@ def run_generated(block: Block, steps: Sequence[tuple[Step, Sequence[Any]]], out
         for step, operands in steps
         for kind, operand in zip([kind for kind in step.kinds if kind != "value"], operands)
     ]
-    _kernels[key](*structure(block), numbers(block.data), out, *arguments)
+    staged = scratch((len(arguments), 1024 + 64), out.dtype)
+    _kernels[key](*structure(block), numbers(block.data), staged, out, *arguments)
 
 
 def _parameter(operand: Any, kind: str, dtype: np.dtype[Any]) -> Any:

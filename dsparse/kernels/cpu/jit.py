@@ -17,7 +17,7 @@ unsigned: Any = numba.uintp
 signed: Any = numba.intp
 
 # Numba notices changes only to a kernel's own file, but kernels inline these.
-_INLINED_FILES = ("jit.py", "simd.py", "parse_numbers.py")
+_INLINED_FILES = ("jit.py", "simd.py", "permute.py", "parse_numbers.py")
 _SHARED_CODE = xxhash.xxh3_64_hexdigest(
     b"".join(Path(__file__).with_name(name).read_bytes() for name in _INLINED_FILES)
 )
@@ -46,9 +46,9 @@ class _Cache(FunctionCache):
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # Serial and nogil: Dask's threads are the parallelism, and Numba's own can abort under them.
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    # With no runtime a kernel cannot allocate, and counts no references in its inner loops.
+    flags = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(**flags, **options)(function)
     with contextlib.suppress(RuntimeError):  # there is no source file, or nowhere to write
         dispatcher._cache = _Cache(function)
     return dispatcher

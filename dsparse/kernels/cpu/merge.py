@@ -5,9 +5,12 @@ import numpy as np
 from dsparse.blocks import Block, Buffer, index_dtype, make_csr, with_data
 from dsparse.kernels.cpu.jit import bits, kernel, moving, unsigned
 from dsparse.kernels.cpu.memory import scratch
+from dsparse.kernels.cpu.merge_keys import Buffers, merge_by_keys
+from dsparse.kernels.cpu.permute import GROUP, permutes_fast
 from dsparse.kernels.cpu.simd import step_if
 
-Buffers = tuple[Buffer, Buffer, Buffer]
+#: Below this many entries the vector kernel is not worth compiling.
+_KEYS_FROM = 1 << 14
 
 
 @kernel
@@ -62,9 +65,18 @@ def align(a: Block, b: Block, union: bool) -> tuple[Block, Block]:
     sizes = len(a.data), len(b.data)
     room = sum(sizes) if union else min(sizes)
     width = index_dtype(*a.shape, room)
-    indptr, indices = np.zeros(len(a.indptr), width), scratch(room, width)
-    out_a, out_b = scratch(room, a.dtype), scratch(room, b.dtype)
-    fill = _union if union else _intersection
-    stored = fill(moving(a), moving(b), bits(indptr), bits(indices), bits(out_a), bits(out_b))
+    indptr = np.zeros(len(a.indptr), width)
+    indices, out_a, out_b = (scratch(room + GROUP, dtype) for dtype in (width, a.dtype, b.dtype))
+    outputs = bits(indptr), bits(indices), bits(out_a), bits(out_b)
+    narrow = width == a.indices.dtype == b.indices.dtype == np.int32
+    if (
+        narrow
+        and sum(sizes) >= _KEYS_FROM
+        and max(out_a.itemsize, out_b.itemsize) <= 8
+        and permutes_fast()
+    ):
+        stored = merge_by_keys(a, b, union, outputs)
+    else:
+        stored = (_union if union else _intersection)(moving(a), moving(b), *outputs)
     a = make_csr(out_a[:stored], indices[:stored], indptr, a.shape[1])
     return a, with_data(a, out_b[:stored])

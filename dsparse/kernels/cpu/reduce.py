@@ -15,7 +15,18 @@ from dsparse.kernels.cpu.jit import (
     summing_kernel,
     unsigned,
 )
+from dsparse.kernels.cpu.simd import (
+    add_pair,
+    lanes,
+    load_wide,
+    multiply_add,
+    read_ahead,
+    splat,
+    total,
+)
 
+#: Entries between prefetches.
+_RUN = 16
 # Squares of magnitudes between these can be summed in float64 without overflow or underflow.
 _SAFE_LOW, _SAFE_HIGH = 1e-140, 1e140
 
@@ -25,65 +36,90 @@ def _segments(block: Block, axis: int | None) -> Buffer:
     return bits(block.indptr if axis == 1 else block.indptr[[0, -1]])
 
 
+@kernel
+def _sum_segments(edges: Buffer, data: Buffer, squared: bool, sums: Buffer) -> None:
+    step, one = lanes(sums), splat(sums.dtype.type(1))
+    for lane in range(unsigned(len(sums))):
+        even = odd = splat(sums.dtype.type(0))
+        stop = signed(edges[lane + unsigned(1)])
+        for start in range(signed(edges[lane]), stop, 4 * step):
+            for k in (start, start + 2 * step):
+                read_ahead(data, k)
+                x = load_wide(data, k, stop - k, sums)
+                y = load_wide(data, k + step, stop - k - step, sums)
+                even = multiply_add(x, x if squared else one, even)
+                odd = multiply_add(y, y if squared else one, odd)
+        sums[lane] += total(even + odd)
+
+
 @summing_kernel
-def _sum_segments(edges: Buffer, data: Buffer, sums: Buffer) -> None:
+def _sum_complex_segments(edges: Buffer, data: Buffer, sums: Buffer) -> None:
     for lane in range(len(sums)):
-        total = sums[lane]
         for k in range(unsigned(edges[lane]), unsigned(edges[lane + 1])):
-            total += sums.dtype.type(data[k])
-        sums[lane] = total
+            sums[lane] += data[k]
+
+
+@inline
+def _run_from(start: int, indices: Buffer, data: Buffer) -> range:
+    read_ahead(indices, start)
+    read_ahead(data, start)
+    return range(unsigned(start), unsigned(min(start + _RUN, len(indices))))
 
 
 @kernel
-def _sum_columns(indices: Buffer, data: Buffer, sums: Buffer) -> None:
-    for k in range(len(data)):
-        sums[indices[k]] += sums.dtype.type(data[k])
+def _sum_columns(indices: Buffer, data: Buffer, squared: bool, sums: Buffer) -> None:
+    for start in range(0, len(indices), _RUN):
+        for k in _run_from(start, indices, data):
+            value = sums.dtype.type(data[k])
+            sums[indices[k]] += value * value if squared else value
+
+
+def _add_terms(block: Block, axis: int | None, squared: bool, sums: Buffer) -> None:
+    data = numbers(block.data)
+    if axis == 0:
+        _sum_columns(bits(block.indices), data, squared, sums)
+    elif data.dtype.kind == "c":
+        _sum_complex_segments(_segments(block, axis), data, sums)
+    else:
+        _sum_segments(_segments(block, axis), data, squared, sums)
 
 
 def add_sums(block: Block, axis: int | None, sums: Buffer) -> None:
-    if axis == 0:
-        _sum_columns(bits(block.indices), numbers(block.data), sums)
-    else:
-        _sum_segments(_segments(block, axis), numbers(block.data), sums)
-
-
-@summing_kernel
-def _square_segments(edges: Buffer, data: Buffer, sums: Buffer) -> None:
-    for lane in range(len(sums)):
-        total = sums[lane]
-        for k in range(unsigned(edges[lane]), unsigned(edges[lane + 1])):
-            total += np.float64(data[k]) * np.float64(data[k])
-        sums[lane] = total
+    _add_terms(block, axis, False, sums)
 
 
 @kernel
-def _square_columns(indices: Buffer, data: Buffer, sums: Buffer) -> None:
-    for k in range(len(data)):
-        sums[indices[k]] += np.float64(data[k]) * np.float64(data[k])
+def _column_powers(indices: Buffer, data: Buffer, sums: Buffer) -> None:
+    for start in range(0, len(indices), _RUN):
+        for k in _run_from(start, indices, data):
+            value = np.float64(data[k])
+            add_pair(sums, unsigned(indices[k]) << unsigned(1), (value, value * value))
+
+
+def add_column_powers(block: Block, sums: Buffer) -> None:
+    """Add each column's values and their squares to its row of ``sums``."""
+    _column_powers(bits(block.indices), numbers(block.data), sums.reshape(-1))
 
 
 @summing_kernel
 def _square_all(data: Buffer) -> tuple[float, bool]:
-    total, unsafe = 0.0, 0
+    squares, unsafe = 0.0, 0
     for k in range(len(data)):
         size = abs(data[k])
-        total += size * size
+        squares += size * size
         unsafe += (size > _SAFE_HIGH) | ((size < _SAFE_LOW) & (size != 0))
-    return total, unsafe == 0
+    return squares, unsafe == 0
 
 
 def add_squares(block: Block, axis: int | None, sums: Buffer) -> bool:
     """Add the squares of real values, and return whether all of them were safe to square."""
     data, safe = numbers(block.data), True
     if data.dtype == np.float64:
-        total, safe = _square_all(data)
+        squares, safe = _square_all(data)
         if axis is None:
-            sums += total
+            sums += squares
             return safe
-    if axis == 0:
-        _square_columns(bits(block.indices), data, sums)
-    else:
-        _square_segments(_segments(block, axis), data, sums)
+    _add_terms(block, axis, True, sums)
     return safe
 
 

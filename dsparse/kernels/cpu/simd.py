@@ -13,6 +13,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 VECTOR_BYTES = 64
+_AHEAD_BYTES = 2048
 _I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
 
@@ -64,6 +65,11 @@ def _masked_load(builder: Any, address: Any, mask: Any, vector: Any) -> Any:
     return _call(builder, f"llvm.masked.load.{_suffix(vector)}.p0", vector, args)
 
 
+def _prefetch(builder: Any, address: Any, further: int) -> None:
+    address = builder.gep(builder.bitcast(address, cgutils.voidptr_t), [_I64(further)])
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, _I32(0), _I32(3), _I32(1)])
+
+
 @intrinsic
 def lanes(typing: Any, array: Any) -> Any:
     """How many of the array's elements a vector holds, as a compile-time constant."""
@@ -90,6 +96,44 @@ def load(typing: Any, array: Any, offset: Any, count: Any) -> Any:
 
 
 @intrinsic
+def load_wide(typing: Any, array: Any, offset: Any, count: Any, like: Any) -> Any:
+    """As ``load``, converted to the 64-bit type of the array ``like``."""
+    vector = Vector(like.dtype)
+    if isinstance(array.dtype, types.Float):
+        conversion = "fpext"
+    elif isinstance(like.dtype, types.Float):
+        conversion = "sitofp" if array.dtype.signed else "uitofp"
+    else:
+        conversion = "sext" if array.dtype.signed else "zext"
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = _leading(context, builder, count, args[2], vector.lanes)
+        narrow = ir.VectorType(context.get_value_type(array.dtype), vector.lanes)
+        values = _masked_load(
+            builder, _address(context, builder, signature.args, args), mask, narrow
+        )
+        return getattr(builder, conversion)(values, context.get_value_type(vector))
+
+    return vector(array, offset, count, like), generate
+
+
+@intrinsic
+def add_pair(typing: Any, array: Any, offset: Any, pair: Any) -> Any:
+    """Add two numbers to two neighbouring elements, with one load and one store."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        terms = ir.VectorType(context.get_value_type(array.dtype), 2)(None)
+        for lane, term in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            terms = builder.insert_element(terms, term, _I32(lane))
+        address = _address(context, builder, signature.args, args)
+        address = builder.bitcast(address, terms.type.as_pointer())
+        builder.store(builder.fadd(builder.load(address, align=1), terms), address, align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, offset, types.UniTuple(array.dtype, 2)), generate
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
     if vector != Vector(array.dtype):
         return None
@@ -110,10 +154,18 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start loading an element's cache line. An address out of bounds is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(
-            _address(context, builder, signature.args, args), cgutils.voidptr_t
-        )
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, _I32(0), _I32(3), _I32(1)])
+        _prefetch(builder, _address(context, builder, signature.args, args), 0)
+        return context.get_dummy_value()
+
+    return types.none(array, offset), generate
+
+
+@intrinsic
+def read_ahead(typing: Any, array: Any, offset: Any) -> Any:
+    """Prefetch for a pass through an array. Hardware's own stops at each page, and lags."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _prefetch(builder, _address(context, builder, signature.args, args), _AHEAD_BYTES)
         return context.get_dummy_value()
 
     return types.none(array, offset), generate
@@ -150,17 +202,69 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def _add(typing: Any, a: Any, b: Any) -> Any:
+def pick(typing: Any, table: Any, indices: Any, offset: Any, like: Any) -> Any:
+    """``table[indices[offset:]]`` in the type of the array ``like``, for a whole vector.
+
+    The loads are scalar, which beats a gather instruction on every processor tried.
+    """
+    vector = Vector(like.dtype)
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return (builder.add if isinstance(a.dtype, types.Integer) else builder.fadd)(*args)
+        first = _address(context, builder, signature.args[1:], args[1:])
+        picked = context.get_value_type(vector)(None)
+        for lane in range(vector.lanes):
+            index = builder.load(builder.gep(first, [_I64(lane)]))
+            value = builder.load(
+                _address(context, builder, (table, indices.dtype), (args[0], index))
+            )
+            value = context.cast(builder, value, table.dtype, vector.dtype)
+            picked = builder.insert_element(picked, value, _I32(lane))
+        return picked
 
-    return a(a, b), generate
+    return vector(table, indices, offset, like), generate
 
 
-@overload(operator.add)
-@overload(operator.iadd)
-def _add_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares annotations too
-    return (lambda a, b: _add(a, b)) if isinstance(a, Vector) and a == b else None
+@intrinsic
+def leading(typing: Any, vector: Any, count: Any) -> Any:
+    """``count`` lanes, then zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = _leading(context, builder, count, args[1], vector.lanes)
+        return builder.select(mask, args[0], args[0].type(None))
+
+    return vector(vector, count), generate
+
+
+def _define_operator(function: Any, on_integers: str, on_floats: str = "") -> None:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        name = on_integers if isinstance(a.dtype, types.Integer) else on_floats
+        return a(a, b), lambda _, builder, __, args: getattr(builder, name)(*args)
+
+    @overload(function)
+    def on_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares annotations too
+        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None
+
+
+_define_operator(operator.add, "add", "fadd")
+_define_operator(operator.and_, "and_")
+_define_operator(operator.rshift, "lshr")
+
+
+@intrinsic
+def equal_lanes(typing: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which two vectors of integers agree."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.icmp_unsigned("==", *args), ir.IntType(a.lanes))
+        return builder.zext(mask, _I64)
+
+    return types.uint64(a, b), generate
+
+
+@intrinsic
+def bit_count(typing: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @intrinsic

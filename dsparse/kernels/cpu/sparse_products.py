@@ -68,16 +68,12 @@ def _multiply(
     sums: Buffer,
     marks: Buffer,
     touched: Buffer,
+    short_row: Buffers,
     out: Buffers,
 ) -> int:
     (indptr, indices, data), (indptr_b, indices_b, data_b) = a, b
-    out_indptr, out_indices, out_data = out
+    (keys, in_order, values), (out_indptr, out_indices, out_data) = short_row, out
     ncols, one, six, stored = len(sums), unsigned(1), unsigned(6), unsigned(0)
-    keys, in_order, values = (
-        np.empty(_SHORT + 32, np.int32),
-        np.empty(_SHORT + 1, np.int32),
-        np.empty(_SHORT, sums.dtype),
-    )
     groups = marks[(ncols >> 6) + 1 :]
     for row in range(len(terms)):
         short, dense, count = terms[row] <= _SHORT, 2 * terms[row] >= ncols, unsigned(0)
@@ -171,6 +167,7 @@ def multiply_sparse(a: Block, b: Block, ordered: bool) -> Block:
         sums,
         marks,
         touched,
+        (*np.empty((2, _SHORT + 32), np.int32), np.empty(_SHORT, sums.dtype)),
         (bits(indptr), bits(indices), data),
     )
     return make_csr(data[:stored], indices[:stored], indptr, ncols)

@@ -21,7 +21,13 @@ from dsparse.kernels.cuda.memory import (
     zeros,
 )
 from dsparse.kernels.cuda.merge import align
-from dsparse.kernels.cuda.reduce import add_moments, add_squares, add_sums, find_extremes
+from dsparse.kernels.cuda.reduce import (
+    add_column_powers,
+    add_moments,
+    add_squares,
+    add_sums,
+    find_extremes,
+)
 from dsparse.kernels.cuda.select import (
     add_row_lengths,
     append_rows,

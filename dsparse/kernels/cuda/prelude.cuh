@@ -46,12 +46,18 @@ struct Moments {
     }
 };
 
+struct Powers { double sum, squares; };
+
 DEVICE void add_to(double* target, double x) { ATOMIC_ADD(target, x); }
 DEVICE void add_to(u64* target, u64 x) { ATOMIC_ADD(target, x); }
 DEVICE void add_to(i64* target, i64 x) { ATOMIC_ADD((u64*)target, (u64)x); }
 DEVICE void add_to(Complex<double>* target, Complex<double> z) {
     add_to(&target->re, z.re);
     add_to(&target->im, z.im);
+}
+DEVICE void add_to(Powers* target, Powers p) {
+    add_to(&target->sum, p.sum);
+    add_to(&target->squares, p.squares);
 }
 DEVICE void add_to(Moments* target, Moments m) {
     add_to(&target->count, m.count);
@@ -63,14 +69,13 @@ DEVICE void add_to(Moments* target, Moments m) {
 template <class T, class I> DEVICE void add_scattered(T* targets, I target, T x, bool live) {
     if (live) add_to(targets + target, x);
 }
-// Four threads add one term, whose numbers then travel to memory together.
-template <class I> DEVICE void add_scattered(Moments* targets, I target, Moments m, bool live) {
-    const int field = THREAD % 4;
-    UNROLLED for (int source = THREAD % WARP / 4, round = 0; round < 4; round++, source += 8) {
+// Two threads add one term, whose numbers then travel to memory together.
+template <class I> DEVICE void add_scattered(Powers* targets, I target, Powers p, bool live) {
+    const int field = THREAD % 2;
+    UNROLLED for (int source = THREAD % WARP / 2, round = 0; round < 2; round++, source += 16) {
         const I at = WARP_FROM(live ? target : I(-1), source);
-        const double x = WARP_FROM(m.sum, source);
-        if (at >= 0 && field != 1)
-            add_to((double*)(targets + at) + field, field == 0 ? 1.0 : field == 2 ? x : x * x);
+        const double x = WARP_FROM(p.sum, source);
+        if (at >= 0) add_to((double*)(targets + at) + field, field ? x * x : x);
     }
 }
 

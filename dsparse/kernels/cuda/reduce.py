@@ -39,6 +39,11 @@ def add_squares(tile: Block | Pending, axis: int | None, sums: Buffer) -> bool:
     return tile.dtype != np.float64 or not unsafe[0]
 
 
+def add_column_powers(tile: Block | Pending, sums: Buffer) -> None:
+    body = "term = Powers{double(x), double(x) * double(x)};"
+    _fold("powers", body, tile, 0, state="Powers", sums=sums)
+
+
 def add_moments(tile: Block | Pending, axis: int | None, state: Buffer) -> None:
     _fold("moments", _MOMENTS, tile, axis, state="Moments", sums=state)
 

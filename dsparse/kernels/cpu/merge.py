@@ -10,7 +10,7 @@ from dsparse.kernels.cpu.permute import GROUP, permutes_fast
 from dsparse.kernels.cpu.simd import step_if
 
 #: Below this many entries the vector kernel is not worth compiling.
-_KEYS_FROM = 1 << 14
+KEYS_FROM = 1 << 14
 
 
 @kernel
@@ -71,7 +71,7 @@ def align(a: Block, b: Block, union: bool) -> tuple[Block, Block]:
     narrow = width == a.indices.dtype == b.indices.dtype == np.int32
     if (
         narrow
-        and sum(sizes) >= _KEYS_FROM
+        and sum(sizes) >= KEYS_FROM
         and max(out_a.itemsize, out_b.itemsize) <= 8
         and permutes_fast()
     ):

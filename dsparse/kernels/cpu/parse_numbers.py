@@ -51,7 +51,7 @@ POWERS = np.array([_leading_bits(p) for p in range(-MAX_POWER, MAX_POWER + 1)], 
 
 # LLVM inlines these. Numba's own inliner would take many times as long to compile them.
 helper: Any = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
-rare: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True)
+rare: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=True)  # may allocate
 
 
 def _load(builder: Any, address: Any, kind: Any) -> Any:

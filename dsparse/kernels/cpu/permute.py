@@ -8,11 +8,10 @@ from numba.core import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from dsparse.kernels.cpu.simd import _I1, _I32, _address, _call, _suffix
+from dsparse.kernels.cpu.simd import _I1, _I32, _I64, VECTOR_BYTES, _address, _call, _suffix
 
 #: The lanes of a vector of ``uint32``.
 GROUP = 16
-_MASK = ir.VectorType(_I1, GROUP)
 
 
 @cache
@@ -47,18 +46,16 @@ def merge_sorted(typing: Any, a: Any, b: Any) -> Any:
     return types.UniTuple(a, 2)(a, b), generate
 
 
-def _as_mask(builder: Any, word: Any) -> Any:
-    return builder.bitcast(builder.trunc(word, ir.IntType(GROUP)), _MASK)
+def _as_mask(builder: Any, word: Any, lanes: int) -> Any:
+    return builder.bitcast(builder.trunc(word, ir.IntType(lanes)), ir.VectorType(_I1, lanes))
 
 
 def _store_packed(builder: Any, vector: Any, kept: Any, address: Any) -> None:
     # Packed in a register, because some processors take 100 cycles to pack straight to memory.
-    name, mask = (
-        f"llvm.experimental.vector.compress.{_suffix(vector.type)}",
-        _as_mask(builder, kept),
-    )
-    packed = _call(builder, name, vector.type, [vector, mask, vector.type(None)])
-    builder.store(packed, builder.bitcast(address, vector.type.as_pointer()), align=1)
+    kind, mask = vector.type, _as_mask(builder, kept, vector.type.count)
+    name = f"llvm.experimental.vector.compress.{_suffix(kind)}"
+    packed = _call(builder, name, kind, [vector, mask, kind(None)])
+    builder.store(packed, builder.bitcast(address, kind.as_pointer()), align=1)
 
 
 @intrinsic
@@ -79,11 +76,17 @@ def copy_spread(
     """``store_packed`` for consecutive values put in the lanes ``filled``, with zeros between."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.VectorType(context.get_value_type(source.dtype), GROUP)
-        address = _address(context, builder, signature.args[3:], args[3:])
-        operands = [address, _as_mask(builder, args[5]), kind(None)]
-        vector = _call(builder, f"llvm.masked.expandload.{_suffix(kind)}", kind, operands)
-        _store_packed(builder, vector, args[2], _address(context, builder, signature.args, args))
+        # LLVM miscompiles these operations on vectors longer than a register.
+        lanes = min(GROUP, VECTOR_BYTES * 8 // source.dtype.bitwidth)
+        kind = ir.VectorType(context.get_value_type(source.dtype), lanes)
+        ends = [_address(context, builder, signature.args[i:], args[i:]) for i in (0, 3)]
+        for first in range(0, GROUP, lanes):
+            words = [builder.lshr(args[i], _I64(first)) for i in (2, 5)]
+            operands = [ends[1], _as_mask(builder, words[1], lanes), kind(None)]
+            vector = _call(builder, f"llvm.masked.expandload.{_suffix(kind)}", kind, operands)
+            _store_packed(builder, vector, words[0], ends[0])
+            counts = [builder.ctpop(builder.and_(word, _I64(2**lanes - 1))) for word in words]
+            ends = [builder.gep(end, [count]) for end, count in zip(ends, counts)]
         return context.get_dummy_value()
 
     return types.none(target, at, types.uint64, source, start, types.uint64), generate

@@ -171,7 +171,7 @@ def _integer_ids(indices: Any) -> Ids:
 def retain(a: Collection, rows: Any) -> SparseArray:
     """An array of the same shape that keeps these rows, by ids or by mask, and zeroes the rest."""
     ids = _host_ids(rows) if as_dense(rows).dtype.kind == "b" else _integer_ids(rows)
-    ids = np.unique(selection(ids, a.shape[0], 0))
+    ids, _ = assignment.rising(selection(ids, a.shape[0], 0))
     if not a._transposed:
         return a._like(assignment.retain(a._node, ids))
     return a._like(assignment.place_columns(take_columns(a._node, ids), ids, a.shape[0]))

@@ -56,7 +56,7 @@ def apply_ufunc(ufunc: np.ufunc, *inputs: Any) -> Any:
         ufunc is np.power
         and type(inputs[1]) in (int, float)
         and inputs[1] == 2
-        and as_operand(inputs[0]).dtype.kind == "f"
+        and as_operand(inputs[0]).dtype.kind in ("fiu" if type(inputs[1]) is int else "f")
     ):
         return elementwise(np.square, inputs[0], label="power")
     if ufunc is np.multiply and (masked := rewrites.masked_product(*inputs)) is not None:

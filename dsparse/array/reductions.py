@@ -16,6 +16,7 @@ from dsparse.expr.reductions import Request, reduce
 from dsparse.kernels import reductions as kernels
 
 Axis = int | tuple[int, ...] | None
+_FEW_LANES, _ENTRIES_A_LANE = 1 << 17, 64
 
 
 def as_sparse(a: Any) -> Collection:
@@ -96,7 +97,10 @@ def mean(
     """The mean. Computed together with ``var`` or ``std``, it shares their pass over the data."""
     _no_out(out)
     a = as_sparse(a)
-    return _reduce(a, *mean_request(a, dtype, with_variance=True), axis, keepdims)
+    # Over many short lanes, the state of a variance costs more than the pass that it might save.
+    lanes = a.size // (_lane_length(a, axis) or 1)
+    shares = lanes <= _FEW_LANES or _ENTRIES_A_LANE * lanes <= a._node.layout.likely_entries
+    return _reduce(a, *mean_request(a, dtype, with_variance=shares), axis, keepdims)
 
 
 def spread(

@@ -51,6 +51,8 @@ def rising(selection: Selection) -> tuple[Selection, Selection]:
     if isinstance(selection, range):
         order = slice(None, None, 1 if selection.step > 0 else -1)
         return selection[order], range(len(selection))[order]
+    if (selection[1:] > selection[:-1]).all():
+        return selection, np.arange(len(selection))
     distinct, last = np.unique(selection[::-1], return_index=True)
     return distinct, len(selection) - 1 - last
 

@@ -3,6 +3,7 @@
 import math
 import operator
 import sys
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -70,12 +71,13 @@ def balanced(indptr: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> Chunks:
     height = len(indptr) - 1
     total = csr_bytes(height, int(indptr[-1]), dtype)
     count = block_count(total)
-    if count == 1:
-        return (height,)
-    weight = csr_bytes(np.arange(height + 1), indptr.astype(np.int64), dtype)  # type: ignore[arg-type]
-    return from_cuts(
-        np.searchsorted(weight, np.arange(1, count) * (total / count)).tolist(), height
-    )
+
+    def bytes_above(row: int) -> float:
+        return csr_bytes(row, int(indptr[row]), dtype)
+
+    rows = range(height + 1)
+    cuts = [bisect_left(rows, i * (total / count), key=bytes_above) for i in range(1, count)]
+    return from_cuts(cuts, height)
 
 
 def balanced_rows(ids: np.ndarray[Any, Any], height: int, row_bytes: int) -> Chunks:

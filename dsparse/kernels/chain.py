@@ -19,6 +19,7 @@ from dsparse.blocks import (
     module_for,
     offsets_from,
     to_device,
+    with_data,
 )
 from dsparse.kernels import backend_for
 from dsparse.kernels.elementwise import Bound, Pending, apply_steps
@@ -254,8 +255,13 @@ class Stream:
             return
         block = self.resolve(self.stage, range(self.shape[0]))
         height = max(1, self.kernels.TILE_ENTRIES // max(1, self.shape[1]))
+        tile = None
         for top in range(0, len(block.indices), height):
-            yield block.indices[top : top + height], full_csr(block.data[top : top + height])
+            values = block.data[top : top + height]
+            if tile is None or len(values) < height:
+                tile = full_csr(values)
+            tile = with_data(tile, self.xp.ascontiguousarray(values).reshape(-1))
+            yield block.indices[top : top + height], tile
 
     def for_summing(self) -> Iterator[tuple[Any, Block | Pending]]:
         """The same pairs, for ``add_sums``, ``add_squares`` and ``add_moments``.

@@ -12,7 +12,13 @@ def _in_rows(block: Block, rows: Selection, chosen: Selection) -> Buffer:
     """Which stored rows, or CSR entries, lie in those of ``rows`` that are chosen."""
     if isinstance(block, RowSparse):
         return places_in(chosen, select(rows, block.indices))[0]
-    hit, _ = places_in(chosen, as_ids(rows, namespace(block.data)))
+    xp = namespace(block.data)
+    if isinstance(rows, range) and rows.step == 1 and not isinstance(chosen, range):
+        first, last = xp.searchsorted(chosen, xp.asarray([rows.start, rows.stop])).tolist()
+        hit = xp.zeros(len(rows), bool)
+        hit[chosen[first:last] - rows.start] = True
+    else:
+        hit, _ = places_in(chosen, as_ids(rows, xp))
     return backend(block.data).expand(hit, block)
 
 

@@ -100,7 +100,7 @@ def moments_partial(stream: Stream, axis: Axis, dtype: np.dtype[Any], rows: rang
     if (rest := deviations(len(rows))) is None:
         return shifted_moments(stream, axis, dtype, rows)
     shift = stream.xp.zeros(len(sums))
-    return stream.xp.stack([shift + float(len(rows)), shift, sums, rest], axis=1)
+    return stream.xp.stack([shift + float(len(rows)), shift, sums, rest]).T
 
 
 def shifted_moments(stream: Stream, axis: Axis, dtype: np.dtype[Any], rows: range) -> Buffer:
@@ -124,7 +124,7 @@ def merge_moments(a: Buffer, b: Buffer) -> Buffer:
     sum_a, sum_b = sum_a + count_a * (shift_a - shift), sum_b + count_b * (shift_b - shift)
     gap = sum_b / xp.maximum(count_b, 1) - sum_a / xp.maximum(count_a, 1)
     between = gap * (count_a * count_b / xp.maximum(count, 1)) * gap
-    return xp.stack([count, shift, sum_a + sum_b, squares_a + squares_b + between], axis=1)
+    return xp.stack([count, shift, sum_a + sum_b, squares_a + squares_b + between]).T
 
 
 def mean_of_moments(state: Buffer, length: Any) -> Buffer:

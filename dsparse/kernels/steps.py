@@ -76,6 +76,8 @@ def evaluate(step: Step, arguments: Sequence[Any], out: Buffer) -> Buffer:
     xp = namespace(out)
     if isinstance(step.func, np.ufunc) and not ufuncs.needs_own_code(step.func, arguments):
         step.func(*arguments, out=out, casting="unsafe")
+    elif step.func is np.clip:
+        np.clip(*arguments, out=out)
     else:
         values = ufuncs.call(step.func, *arguments)
         if values.dtype.kind == "c" and out.dtype.kind not in "cb":

@@ -107,6 +107,8 @@ def test_squares_and_moments(dtype, width):
         same(count, np.ravel(np.count_nonzero(x, axis)))
         same(count * shift + sums, wide.sum(axis).reshape(-1))
         same(shifted + 2 * shift * sums + count * shift**2, on_host(squares))
+    cuda.add_column_powers(a, powers := lanes(x, 0, float, 2))
+    same(powers, np.stack([wide.sum(axis=0), (wide**2).sum(axis=0)], axis=1))
 
 
 @cases(CASES)
@@ -215,6 +217,8 @@ def test_sums_over_few_columns_are_spread_over_copies():
     count, shift, sums, squares = on_host(state).T
     same(count * shift + sums, x.sum(axis=0))
     same(squares + 2 * shift * sums + count * shift**2, (x**2).sum(axis=0))
+    cuda.add_column_powers(gpu(x), powers := lanes(x, 0, float, 2))
+    same(powers, np.stack([x.sum(axis=0), (x**2).sum(axis=0)], axis=1))
 
 
 def test_disorder_looks_only_within_rows():

@@ -157,10 +157,23 @@ def test_gpus_that_are_not_there(gpus):
         gpu_cluster(gpus)
 
 
+def test_a_dask_cuda_cluster_spills_blocks_to_the_host():
+    dask_cuda = pytest.importorskip("dask_cuda")
+    with ds.local_cluster(gpus="all", device_memory_limit=1000, dashboard_address=None) as client:
+        assert isinstance(client.cluster, dask_cuda.LocalCUDACluster)
+        a, rows = dask.persist(
+            *[ds.asarray(X, stype=stype, chunks=5, device="cuda") for stype in STYPES[::2]]
+        )
+        wait([a, rows])
+        assert sum(client.run(lambda dask_worker: len(dask_worker.data.host_buffer)).values()) > 8
+        close((a @ rows.T).todense(), X @ X.T)
+        close((rows * a.mean(axis=0)).sum(), (X * X.mean(axis=0)).sum())
+
+
 def _spill_everything(dask_worker):
     dask_worker.data.n = 0
     dask_worker.data.evict_until_below_target()
-    return len(dask_worker.data.slow)
+    return list(dask_worker.data.slow)
 
 
 def test_two_workers_share_a_card_and_spill():
@@ -172,7 +185,8 @@ def test_two_workers_share_a_card_and_spill():
             *[ds.asarray(X, stype=stype, chunks=5, device="cuda") for stype in STYPES[::2]]
         )
         wait([a, rows])
-        assert sum(client.run(_spill_everything).values()) == 16
+        spilled = {tuple(key) for keys in client.run(_spill_everything).values() for key in keys}
+        assert spilled >= {*a.__dask_keys__(), *rows.__dask_keys__()}
         close(a.tostype("csc").sum(axis=1), X.sum(axis=1))
         close((a @ rows.T).todense(), X @ X.T)
         close((rows * a.mean(axis=0)).sum(), (X * X.mean(axis=0)).sum())

@@ -181,6 +181,8 @@ def _add_columns(
     for row in range(len(x)):
         value = x[row]
         for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+            read_ahead(indices, k)
+            read_ahead(data, k)
             if ahead:
                 prefetch(sums, indices[min(k + unsigned(32), last)])
             sums[indices[k]] += data[k] * value
@@ -210,6 +212,17 @@ def _load_panel(x: Buffer, start: int, count: int) -> tuple[Any, ...]:
 @inline
 def _add_scaled(sums: Buffer, at: int, count: int, value: Any, vector: Any) -> None:
     store(sums, at, count, multiply_add(value, vector, load(sums, at, count)))
+
+
+@kernel
+def _move_to_wide(sums: Buffer, column: int, slots: Buffer, wide: Buffer, used: int) -> int:
+    if slots[column] == 0:
+        used += 1
+        slots[column] = used
+    for j in range(len(sums)):
+        wide[slots[column] - 1, j] += sums[j]
+        sums[j] = 0
+    return used
 
 
 @kernel
@@ -246,12 +259,7 @@ def _add_rows(
                 column = indices[k]
                 terms[column] += 1
                 if terms[column] == _RUN:
-                    if slots[column] == 0:
-                        used += 1
-                        slots[column] = used
-                    for j in range(width):
-                        wide[slots[column] - 1, j] += sums[at + j]
-                        sums[at + j] = 0
+                    used = _move_to_wide(sums[at : at + width], column, slots, wide, used)
                     terms[column] = 0
     return used
 

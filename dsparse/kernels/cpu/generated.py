@@ -17,6 +17,7 @@ import xxhash
 from dsparse.blocks import Block, Buffer
 from dsparse.kernels.cpu.jit import numbers, structure
 from dsparse.kernels.cpu.memory import scratch
+from dsparse.kernels.cpu.staging import ROOM
 from dsparse.kernels.steps import FORMULAS, Step
 
 #: Below this many entries NumPy is fast enough, and nothing is compiled.
@@ -28,42 +29,23 @@ _SOURCE = """\
 import numpy as np
 from numpy import sqrt
 from dsparse.kernels.cpu.jit import kernel, unsigned
-from dsparse.kernels.cpu.simd import lanes, pick, read_ahead, splat, store
+from dsparse.kernels.cpu.staging import RUN, by_column, by_row
 
 @kernel
 def run(indptr, indices, data, staged, out{parameters}):
-    number, width, row = out.dtype.type, lanes(out), 0
-{names}
-    for start in range(0, len(data), 1024):
-        stop, first = min(start + 1024, len(data)), unsigned(start)
-{by_column}
-{by_row}
-        for k in range(unsigned(stop - start)):
+    number, row, next_row = out.dtype.type, 0, 0
+    for start in range(0, len(data), RUN):
+        entries, first, row = range(start, min(start + RUN, len(data))), unsigned(start), next_row
+{staging}
+        for k in range(unsigned(len(entries))):
             x = number(data[first + k])
 {arithmetic}
             out[first + k] = x
 """
-_BY_COLUMN = """\
-        whole = (stop - start) // width * width
-        for k in range(0, whole, width):
-            read_ahead(indices, start + k)
-            read_ahead(data, start + k)
-            store(s{0}, k, width, pick(a{0}, indices, start + k, out))
-        for k in range(whole, stop - start):
-            s{0}[k] = a{0}[indices[start + k]]"""
-_BY_ROW = """\
-        at = start
-        while at < stop:
-            row_end = np.intp(indptr[row + 1])
-{}
-            at = min(row_end, stop)
-            row += row_end <= stop"""
-_FILL = """\
-            value = splat(number(a{0}[row]))
-            store(s{0}, at - start, width, value)
-            store(s{0}, at - start + width, width, value)
-            for k in range(at + 2 * width, min(row_end, stop), width):
-                store(s{0}, k - start, width, value)"""
+_STAGING = {
+    "column": "s{0} = staged[{0}]; by_column(a{0}, indices, data, entries, s{0})",
+    "row": "s{0} = staged[{0}]; next_row = by_row(a{0}, indptr, row, entries, s{0})",
+}
 
 _kernels: dict[tuple[Step, ...], Any] = {}
 _lock = threading.Lock()
@@ -80,13 +62,10 @@ def source_for(steps: Sequence[Step]) -> str:
             kinds += [kind] * (kind != "value")
         arithmetic.append(f"y = {FORMULAS[step.func].format(*terms)}")
         arithmetic.append("x = y if x != 0 else number(0)" if step.keeps_zero else "x = y")
-    staged = [i for i, kind in enumerate(kinds) if kind != "scalar"]
-    fills = "\n".join(_FILL.format(i) for i in staged if kinds[i] == "row")
+    staging = [_STAGING[kind].format(i) for i, kind in enumerate(kinds) if kind != "scalar"]
     return _SOURCE.format(
         parameters="".join(f", a{i}" for i in range(len(kinds))),
-        names="\n".join(f"    s{i} = staged[{place}]" for place, i in enumerate(staged)),
-        by_column="\n".join(_BY_COLUMN.format(i) for i in staged if kinds[i] == "column"),
-        by_row=_BY_ROW.format(fills) if fills else "",
+        staging="\n".join(" " * 8 + line for line in staging),
         arithmetic="\n".join(" " * 12 + line for line in arithmetic),
     )
 
@@ -133,7 +112,7 @@ def run_generated(block: Block, steps: Sequence[tuple[Step, Sequence[Any]]], out
         for step, operands in steps
         for kind, operand in zip([kind for kind in step.kinds if kind != "value"], operands)
     ]
-    staged = scratch((len(arguments), 1024 + 64), out.dtype)
+    staged = scratch((len(arguments), ROOM), out.dtype)
     _kernels[key](*structure(block), numbers(block.data), staged, out, *arguments)
 
 

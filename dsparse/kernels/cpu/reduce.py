@@ -36,19 +36,35 @@ def _segments(block: Block, axis: int | None) -> Buffer:
     return bits(block.indptr if axis == 1 else block.indptr[[0, -1]])
 
 
+@inline
+def _add_vectors(
+    data: Buffer, start: int, count: int, squared: bool, like: Buffer, even: Any, odd: Any
+) -> tuple[Any, Any]:
+    read_ahead(data, start)
+    read_ahead(data, start + lanes(like))
+    x = load_wide(data, start, count, like)
+    y = load_wide(data, start + lanes(like), count - lanes(like), like)
+    if squared:
+        return multiply_add(x, x, even), multiply_add(y, y, odd)
+    return x + even, y + odd
+
+
 @kernel
 def _sum_segments(edges: Buffer, data: Buffer, squared: bool, sums: Buffer) -> None:
-    step, one = lanes(sums), splat(sums.dtype.type(1))
+    step = lanes(sums)
     for lane in range(unsigned(len(sums))):
         even = odd = splat(sums.dtype.type(0))
         stop = signed(edges[lane + unsigned(1)])
-        for start in range(signed(edges[lane]), stop, 4 * step):
-            for k in (start, start + 2 * step):
-                read_ahead(data, k)
-                x = load_wide(data, k, stop - k, sums)
-                y = load_wide(data, k + step, stop - k - step, sums)
-                even = multiply_add(x, x if squared else one, even)
-                odd = multiply_add(y, y if squared else one, odd)
+        start = signed(edges[lane])
+        while start + 8 * step <= stop:
+            for k in range(0, 8 * step, 2 * step):
+                even, odd = _add_vectors(data, start + k, 2 * step, squared, sums, even, odd)
+            start += 8 * step
+        while start < stop:
+            even, odd = _add_vectors(data, start, stop - start, squared, sums, even, odd)
+            start += 2 * step
+            even, odd = _add_vectors(data, start, stop - start, squared, sums, even, odd)
+            start += 2 * step
         sums[lane] += total(even + odd)
 
 
@@ -101,26 +117,21 @@ def add_column_powers(block: Block, sums: Buffer) -> None:
     _column_powers(bits(block.indices), numbers(block.data), sums.reshape(-1))
 
 
-@summing_kernel
-def _square_all(data: Buffer) -> tuple[float, bool]:
-    squares, unsafe = 0.0, 0
+@kernel
+def _safe_to_square(data: Buffer) -> bool:
+    unsafe = 0
     for k in range(len(data)):
         size = abs(data[k])
-        squares += size * size
         unsafe += (size > _SAFE_HIGH) | ((size < _SAFE_LOW) & (size != 0))
-    return squares, unsafe == 0
+    return unsafe == 0
 
 
 def add_squares(block: Block, axis: int | None, sums: Buffer) -> bool:
-    """Add the squares of real values, and return whether all of them were safe to square."""
-    data, safe = numbers(block.data), True
-    if data.dtype == np.float64:
-        squares, safe = _square_all(data)
-        if axis is None:
-            sums += squares
-            return safe
+    """Add the squares of real values, and return whether the sums lost nothing by that."""
     _add_terms(block, axis, True, sums)
-    return safe
+    if block.dtype != np.float64 or (axis is None and _SAFE_LOW**2 < sums[0] < _SAFE_HIGH**2):
+        return True
+    return _safe_to_square(block.data)
 
 
 @inline

@@ -65,6 +65,10 @@ def _masked_load(builder: Any, address: Any, mask: Any, vector: Any) -> Any:
     return _call(builder, f"llvm.masked.load.{_suffix(vector)}.p0", vector, args)
 
 
+def _as_word(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), _I64)
+
+
 def _prefetch(builder: Any, address: Any, further: int) -> None:
     address = builder.gep(builder.bitcast(address, cgutils.voidptr_t), [_I64(further)])
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, _I32(0), _I32(3), _I32(1)])
@@ -256,10 +260,20 @@ def equal_lanes(typing: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which two vectors of integers agree."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        mask = builder.bitcast(builder.icmp_unsigned("==", *args), ir.IntType(a.lanes))
-        return builder.zext(mask, _I64)
+        return _as_word(builder, builder.icmp_unsigned("==", *args))
 
     return types.uint64(a, b), generate
+
+
+@intrinsic
+def lesser_lanes(typing: Any, a: Any, b: Any, count: Any) -> Any:
+    """A bit for each of the first ``count`` lanes in which the signed ``a`` is below ``b``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        live = _leading(context, builder, count, args[2], a.lanes)
+        return _as_word(builder, builder.and_(builder.icmp_signed("<", *args[:2]), live))
+
+    return types.uint64(a, b, count), generate
 
 
 @intrinsic

@@ -9,7 +9,16 @@ from dsparse.blocks import Block, Buffer, index_dtype, make_csr
 from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.cpu.jit import bits, inline, kernel, numbers, signed, structure, unsigned
 from dsparse.kernels.cpu.memory import scratch
-from dsparse.kernels.cpu.simd import lowest_bit, prefetch, step_if
+from dsparse.kernels.cpu.simd import (
+    bit_count,
+    lanes,
+    lesser_lanes,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    step_if,
+)
 
 Buffers = tuple[Buffer, Buffer, Buffer]
 
@@ -54,9 +63,97 @@ def product_terms(a: Block, b: Block) -> Buffer:
 def _fetch_ahead(indices: Buffer, k: Any, b: Buffers) -> None:
     last = unsigned(len(indices) - 1)
     prefetch(b[0], indices[min(k + unsigned(12), last)])
-    start = b[0][indices[min(k + unsigned(6), last)]]
-    prefetch(b[1], start)
-    prefetch(b[2], start)
+    row = indices[min(k + unsigned(4), last)]
+    start = signed(b[0][row])
+    for j in range(start, min(signed(b[0][row + unsigned(1)]), start + 256), 8):
+        prefetch(b[1], j)
+        prefetch(b[2], j)
+
+
+@inline
+def _terms_of(indices: Buffer, k: Any, b: Buffers) -> range:
+    _fetch_ahead(indices, k, b)
+    return range(unsigned(b[0][indices[k]]), unsigned(b[0][indices[k] + unsigned(1)]))
+
+
+@kernel
+def _short_row(a: Buffers, b: Buffers, entries: range, room: Buffers, out: Buffers, at: Any) -> Any:
+    (_, indices, data), (_, indices_b, data_b), (keys, in_order, values) = a, b, room
+    one, count = unsigned(1), unsigned(0)
+    for k in entries:
+        value = values.dtype.type(data[k])
+        for j in _terms_of(indices, k, b):
+            keys[count], values[count] = (indices_b[j] << unsigned(7)) | count, value * data_b[j]
+            count += one
+    # Each key's rank is a count of the smaller ones, a vector at a time.
+    for i in range(count):
+        key, rank = splat(keys[i]), unsigned(0)
+        for j in range(0, signed(count), lanes(keys)):
+            rank += bit_count(lesser_lanes(load(keys, j, lanes(keys)), key, signed(count) - j))
+        in_order[rank] = keys[i]
+    in_order[count], run = -1, values.dtype.type(0)
+    for i in range(count):
+        column = in_order[i] >> 7
+        run += values[unsigned(in_order[i] & 127)]
+        if in_order[i + one] >> 7 != column:
+            out[1][at], out[2][at], run = column, run, values.dtype.type(0)
+            at += step_if(out[2][at] != 0)
+    return at
+
+
+@kernel
+def _add_terms(a: Buffers, b: Buffers, entries: range, sums: Buffer, touched: Any) -> None:
+    """Unless ``touched`` is None, list each term's column, repeats included."""
+    (_, indices, data), (_, indices_b, data_b), count = a, b, unsigned(0)
+    for k in entries:
+        value = sums.dtype.type(data[k])
+        for j in _terms_of(indices, k, b):
+            column = indices_b[j]
+            sums[column] += value * data_b[j]
+            if touched is not None:
+                touched[count] = column
+                count += unsigned(1)
+
+
+@kernel
+def _sort_columns(columns: Buffer, ncols: int, marks: Buffer) -> int:
+    """A bit for each column, and one for each word of those, gives the distinct ones in order."""
+    one, six, groups, count = unsigned(1), unsigned(6), marks[(ncols >> 6) + 1 :], unsigned(0)
+    for i in range(len(columns)):
+        word = unsigned(columns[i]) >> six
+        marks[word] |= one << (unsigned(columns[i]) & unsigned(63))
+        groups[word >> six] |= one << (word & unsigned(63))
+    for group in range((ncols >> 12) + 1):
+        words, groups[group] = groups[group], 0
+        while words:
+            place, words = unsigned(group * 64 + lowest_bit(words)), words & (words - one)
+            found, marks[place] = marks[place], 0
+            while found:
+                columns[count] = (place << six) + unsigned(lowest_bit(found))
+                found, count = found & (found - one), count + one
+    return signed(count)
+
+
+@kernel
+def _drain(sums: Buffer, columns: Buffer, out: Buffers, at: Any) -> Any:
+    """Move the listed sums out, which leaves nothing for a column that is listed again."""
+    _, indices, data = out
+    for i in range(len(columns)):
+        column = columns[i]
+        value, sums[column] = data.dtype.type(sums[column]), 0
+        indices[at], data[at] = column, value
+        at += unsigned(value != 0)
+    return at
+
+
+@kernel
+def _drain_all(sums: Buffer, out: Buffers, at: Any) -> Any:
+    _, indices, data = out
+    for column in range(len(sums)):
+        value, sums[column] = data.dtype.type(sums[column]), 0
+        indices[at], data[at] = column, value
+        at += step_if(value != 0)
+    return at
 
 
 @kernel
@@ -71,78 +168,20 @@ def _multiply(
     short_row: Buffers,
     out: Buffers,
 ) -> int:
-    (indptr, indices, data), (indptr_b, indices_b, data_b) = a, b
-    (keys, in_order, values), (out_indptr, out_indices, out_data) = short_row, out
-    ncols, one, six, stored = len(sums), unsigned(1), unsigned(6), unsigned(0)
-    groups = marks[(ncols >> 6) + 1 :]
+    stored = unsigned(0)
     for row in range(len(terms)):
-        short, dense, count = terms[row] <= _SHORT, 2 * terms[row] >= ncols, unsigned(0)
-        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
-            _fetch_ahead(indices, k, b)
-            value = sums.dtype.type(data[k])
-            start, stop = unsigned(indptr_b[indices[k]]), unsigned(indptr_b[indices[k] + one])
-            if dense:
-                for j in range(start, stop):
-                    sums[indices_b[j]] += value * data_b[j]
-            elif short:
-                for j in range(start, stop):
-                    keys[count], values[count] = (
-                        (indices_b[j] << unsigned(7)) | count,
-                        value * data_b[j],
-                    )
-                    count += one
-            else:
-                for j in range(start, stop):
-                    column = touched[count] = indices_b[j]
-                    count += step_if(sums[column] == 0)
-                    sums[column] += value * data_b[j]
-        if dense:
-            for c in range(ncols):
-                out_indices[stored], out_data[stored], sums[c] = c, sums[c], 0
-                stored += step_if(out_data[stored] != 0)
-        elif short:
-            # Each key's rank is a vectorised count of the smaller ones.
-            keys[count : count + unsigned(32)] = 2**31 - 1
-            for i in range(count):
-                key, rank = keys[i], np.int32(0)
-                for j in range((count + unsigned(31)) & ~unsigned(31)):
-                    rank = np.int32(rank + np.int32(keys[j] < key))
-                in_order[unsigned(rank)] = key
-            in_order[count], run = -1, sums.dtype.type(0)
-            for i in range(count):
-                key = in_order[i]
-                run += values[unsigned(key & 127)]
-                if in_order[i + one] >> 7 != key >> 7:
-                    out_indices[stored], out_data[stored], run = key >> 7, run, sums.dtype.type(0)
-                    stored += step_if(out_data[stored] != 0)
+        entries, count = range(unsigned(a[0][row]), unsigned(a[0][row + 1])), terms[row]
+        if 2 * count >= len(sums):
+            _add_terms(a, b, entries, sums, None)
+            stored = _drain_all(sums, out, stored)
+        elif count <= _SHORT:
+            stored = _short_row(a, b, entries, short_row, out, stored)
         else:
+            _add_terms(a, b, entries, sums, touched)
             if ordered:
-                # A bit for each column, and one for each word of those, gives the columns in order.
-                for i in range(count):
-                    word = unsigned(touched[i]) >> six
-                    marks[word] |= one << (unsigned(touched[i]) & unsigned(63))
-                    groups[word >> six] |= one << (word & unsigned(63))
-                count = unsigned(0)
-                for group in range((ncols >> 12) + 1):
-                    words, groups[group] = groups[group], 0
-                    while words:
-                        place = group * 64 + lowest_bit(words)
-                        found, marks[unsigned(place)], words = (
-                            marks[unsigned(place)],
-                            0,
-                            words & (words - one),
-                        )
-                        while found:
-                            touched[count], found = (
-                                place * 64 + lowest_bit(found),
-                                found & (found - one),
-                            )
-                            count += one
-            for i in range(count):
-                column = touched[i]
-                out_indices[stored], out_data[stored], sums[column] = column, sums[column], 0
-                stored += step_if(out_data[stored] != 0)
-        out_indptr[row + 1] = stored
+                count = _sort_columns(touched[:count], len(sums), marks)
+            stored = _drain(sums, touched[:count], out, stored)
+        out[0][row + 1] = stored
     return stored
 
 

@@ -98,8 +98,10 @@ def _run_job(name, contender, job, given, folder):
     if not all(same_answer(answers[i], expected[i]) for i in expected):
         return {"job": job.key, "contender": name, "differs": True}
     del result, answers, expected
-    peak = peak_of(call)[1]
-    return {"job": job.key, "contender": name, "seconds": median_seconds(call), "megabytes": peak}
+    start, peak = time.perf_counter(), peak_of(call)[1]
+    seconds = time.perf_counter() - start
+    seconds = seconds if seconds > 8 * _SECONDS_PER_JOB else median_seconds(call)
+    return {"job": job.key, "contender": name, "seconds": seconds, "megabytes": peak}
 
 
 if __name__ == "__main__":

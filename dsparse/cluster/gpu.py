@@ -48,11 +48,12 @@ def gpu_cluster(
     dashboard_address: str | None = "127.0.0.1:8787",
     memory_limit: Any = "auto",
     silence_logs: int = logging.WARNING,
+    **options: Any,
 ) -> SpecCluster:
     """A started cluster, with no client, that has a worker for each GPU listed, or for ``"all"``.
 
-    It is dask-cuda's if that is installed and no GPU is listed twice. The options are those of
-    ``LocalCluster``.
+    It is dask-cuda's if that is installed and no GPU is listed twice. The named options are those
+    of ``LocalCluster``, and others go to ``LocalCUDACluster`` or to each ``Nanny``.
     """
     names = _device_names(gpus)
     if importlib.util.find_spec("dask_cuda") and len(set(names)) == len(names):
@@ -64,7 +65,7 @@ def gpu_cluster(
             dashboard_address=dashboard_address,
             memory_limit=memory_limit,
             silence_logs=silence_logs,
-            preload=["dsparse.blocks"],
+            **{"preload": ["dsparse.blocks"]} | options,
         )
     limit = parse_memory_limit(memory_limit, 1, len(names), logger=logging.getLogger(__name__))
     workers = {
@@ -79,6 +80,7 @@ def gpu_cluster(
                 "dashboard_address": f"{host}:0",
                 "env": {"CUDA_VISIBLE_DEVICES": name},
                 "plugins": [_StartCuda(_HELD_SHARE / names.count(name))],
+                **options,
             },
         }
         for place, name in enumerate(names)

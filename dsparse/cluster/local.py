@@ -67,7 +67,7 @@ def local_cluster(
 
     The workers share the cores and the memory, unless ``memory_limit`` gives each one's. With
     ``gpus``, ``"all"`` or a list of device numbers, there is one worker for each GPU. Other
-    options go to ``distributed.LocalCluster``.
+    options go to ``distributed.LocalCluster``, or with ``gpus`` to dask-cuda's cluster.
     """
     if n_workers is not None and operator.index(n_workers) < 1:
         raise ValueError(f"a cluster needs at least one worker, not {n_workers}")

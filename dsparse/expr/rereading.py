@@ -112,9 +112,7 @@ def _checkpoint(array: da.Array, also: Sequence[Layer]) -> Layer:
         BlockTask((name, i), nothing, TaskRef(key))
         for i, key in enumerate([*flatten(array.__dask_keys__()), *others])
     )
-    tasks[name] = BlockTask(
-        name, nothing, TaskRef(merge_tree(tasks, (name,), list(tasks), nothing))
-    )
+    merge_tree(tasks, (name,), list(tasks), nothing, root=name)
     return add_layer(name, tasks, [*layers_of(array), *also])
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dsparse.blocks import Block, Buffer, RowSparse, namespace, with_data
 from dsparse.kernels import backend
 from dsparse.kernels.steps import Step, evaluate
@@ -83,22 +85,25 @@ def _align_rows(a: RowSparse, b: RowSparse, union: bool) -> tuple[Block, Block]:
     if a.indices is b.indices:
         return a, b
     xp = namespace(a.data)
-    ids = xp.concatenate([a.indices, b.indices])
-    ids.sort(kind="stable")
-    repeated = xp.zeros(len(ids), bool)
-    repeated[1:] = ids[1:] == ids[:-1]
-    ids = ids[~repeated if union else repeated]
+    every = xp.concatenate([a.indices, b.indices])
+    order = xp.argsort(every, kind="stable")  # on the CPU, one merge of the two sorted runs
+    every, repeated = every[order], xp.zeros(len(every), bool)
+    repeated[1:] = every[1:] == every[:-1]
+    if not union:
+        second = xp.flatnonzero(repeated)
+        ids, picks = every[second], (order[second - 1], order[second] - len(a.indices))
+        return RowSparse(a.data[picks[0]], ids, a.shape), RowSparse(b.data[picks[1]], ids, b.shape)
+    ids, places = every[~repeated], xp.empty(len(every), np.int64)
+    places[order] = xp.cumsum(~repeated) - 1
 
-    def on_ids(block: RowSparse) -> RowSparse:
+    def on_ids(block: RowSparse, own: Buffer) -> RowSparse:
         if len(ids) == len(block.indices):
             return RowSparse(block.data, ids, block.shape)
-        if not union:
-            return RowSparse(block.data[xp.searchsorted(block.indices, ids)], ids, block.shape)
         data = xp.zeros((len(ids), *block.shape[1:]), block.dtype)
-        data[xp.searchsorted(ids, block.indices)] = block.data
+        data[own] = block.data
         return RowSparse(data, ids, block.shape)
 
-    return on_ids(a), on_ids(b)
+    return on_ids(a, places[: len(a.indices)]), on_ids(b, places[len(a.indices) :])
 
 
 def combine(a: Block, b: Block, step: Step) -> Block:

@@ -53,9 +53,12 @@ def touched_rows_of_product(stream: Stream, x: Buffer) -> RowSparse:
     """``block.T @ x`` for a CSR block, in the rows that its columns touch."""
     block = collect(stream, x.dtype)
     ids = used_columns(block)
-    product = stream.kernels.TransposedProduct((len(ids), x.shape[1]), x.dtype)
-    product.add(on_columns(block, ids), x)
-    return RowSparse(product.result(), ids, (block.shape[1], x.shape[1]))
+    renumbers = block.shape[1] > 2 * len(ids)  # otherwise it saves less than it costs
+    local = on_columns(block, ids) if renumbers else block
+    product = stream.kernels.TransposedProduct((local.shape[1], x.shape[1]), x.dtype)
+    product.add(local, x)
+    sums = product.result()
+    return RowSparse(sums if renumbers else sums[ids], ids, (block.shape[1], x.shape[1]))
 
 
 def add_row_sparse(a: RowSparse, b: RowSparse) -> RowSparse:

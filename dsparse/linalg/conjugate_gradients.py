@@ -46,29 +46,36 @@ class _Vectors:
         layer = map_layer(name, [(name, i) for i in range(len(self.chunks))], func, feeds)
         return dense_array(layer, (self.chunks,), self.dtype, self.device)
 
-    def map(self, func: Callable[..., Any], *args: da.Array) -> da.Array:
+    def _feeds(self, args: tuple[da.Array, ...]) -> list[Feed]:
         count = len(self.chunks)
-        feeds = [
+        return [
             Feed([TaskRef((x.name, *[i] * x.ndim)) for i in range(count)], layers_of(x))
             for x in args
         ]
-        return self._array(f"cg{func.__name__}-{token_of([x.name for x in args])}", func, feeds)
+
+    def map(self, func: Callable[..., Any], *args: da.Array) -> da.Array:
+        name = f"cg{func.__name__}-{token_of([x.name for x in args])}"
+        return self._array(name, func, self._feeds(args))
 
     def dot(self, x: da.Array, y: da.Array) -> da.Array:
-        parts = self.map(_dot, x, y)
-        name, tasks = f"cg_total-{token_of(parts.name)}", by_key([])
-        root = merge_tree(tasks, (name,), parts.__dask_keys__(), merge_all, (np.add, ()))
-        tasks[(name,)] = BlockTask((name,), _same, TaskRef(root))
-        return dense_array(
-            add_layer(name, tasks, layers_of(parts)),
-            (),
-            np.promote_types(self.dtype, np.float64),
-            self.device,
+        token, (left, right) = token_of(x.name, y.name), self._feeds((x, y))
+        name, keys = f"cg_total-{token}", [(f"cg_dot-{token}", i) for i in range(len(left.args))]
+        tasks = by_key(
+            BlockTask(key, _dot, *pair) for key, *pair in zip(keys, left.args, right.args)
         )
+        merge_tree(tasks, (name,), keys, merge_all, (np.add, ()), root=(name,))
+        layer = add_layer(name, tasks, [*left.layers, *right.layers])
+        return dense_array(layer, (), np.promote_types(self.dtype, np.float64), self.device)
 
 
 def _same(x: Buffer) -> Buffer:
     return x
+
+
+def _value_of(persisted: da.Array) -> complex:
+    """A persisted scalar, without the cost of another computation."""
+    held = persisted.dask[(persisted.name,)]
+    return complex(held.result() if hasattr(held, "result") else held)
 
 
 def _dot(x: Buffer, y: Buffer) -> Buffer:
@@ -160,7 +167,7 @@ def cg(
     p = precondition(r)
     r, p, rho, squares = dask.persist(r, p, vectors.dot(r, p), vectors.dot(r, r))
     steps, most = 0, 10 * a.shape[0] if maxiter is None else maxiter
-    while (residual := abs(on_host(squares)) ** 0.5) > goal and steps < most:
+    while (residual := abs(_value_of(squares)) ** 0.5) > goal and steps < most:
         q = a @ p
         curvature = vectors.dot(p, q)
         x, r = (
@@ -169,14 +176,8 @@ def cg(
         )
         z = precondition(r)
         rho, before = vectors.dot(r, z), rho
-        x, r, p, rho, squares = dask.persist(
-            x,
-            r,
-            vectors.map(_advance, z, p, rho, before),
-            rho,
-            vectors.dot(r, r),
-            optimize_graph=False,
-        )
+        p = vectors.map(_advance, z, p, rho, before)
+        x, r, p, rho, squares = dask.persist(x, r, p, rho, vectors.dot(r, r), optimize_graph=False)
         steps += 1
         if callback is not None:
             callback(x)

@@ -246,7 +246,10 @@ def test_an_absurd_size_is_refused(path):
     ds.eye(2).to_anndata(path)
     with editing(path) as root:
         root["X"].attrs["shape"] = [10**13, 2]
-        root["X/indptr"].resize((10**13 + 1,))
+        if isinstance(root, h5py.Group):
+            root["X/indptr"].resize((10**13 + 1,))
+        else:  # some versions of zarr would visit every chunk to resize it
+            root["X"].create_array("indptr", shape=(10**13 + 1,), dtype="i8", overwrite=True)
     with pytest.raises(ds.FormatError, match="claims"):
         ds.read_anndata(path)
 

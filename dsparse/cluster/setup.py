@@ -1,6 +1,8 @@
 """Making a cluster ready for dsparse, whoever started it."""
 
+import ctypes
 import pkgutil
+import platform
 
 from distributed import Client, Worker, WorkerPlugin
 from distributed.core import Status
@@ -10,6 +12,8 @@ from dsparse.cluster.dashboard import DashboardPage
 from dsparse.cluster.ledger import BlockLedger
 
 _LISTED = 3
+#: glibc's ``M_MMAP_THRESHOLD`` and ``M_TRIM_THRESHOLD``, and their values.
+_MALLOC_OPTIONS = {-3: 4 << 20, -1: 16 << 20}
 
 
 class VersionError(RuntimeError):
@@ -60,11 +64,22 @@ class _VersionGuard(WorkerPlugin):
             raise _mismatch([_describe("this worker", dsparse.__version__)], self.wanted)
 
 
+class _KeepSmallBuffers(WorkerPlugin):
+    """A nanny has every freed buffer of 128 KB go back to the system, and a codec's or a tile's
+    then costs more in page faults than in work. Blocks are larger, and still go back at once."""
+
+    def setup(self, worker: Worker) -> None:
+        if platform.libc_ver()[0] == "glibc":
+            for option, value in _MALLOC_OPTIONS.items():
+                ctypes.CDLL(None).mallopt(option, value)
+
+
 def _worker_plugins(client: Client) -> dict[str, WorkerPlugin]:
     # Named for the client, so that jobs which share a cluster do not remove each other's.
     return {
         f"dsparse-version-{client.id}": _VersionGuard(),
         f"dsparse-ledger-{client.id}": BlockLedger(),
+        f"dsparse-allocator-{client.id}": _KeepSmallBuffers(),
     }
 
 

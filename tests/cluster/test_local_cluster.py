@@ -87,7 +87,7 @@ def test_a_late_worker_of_another_version_is_turned_away_until_the_job_ends(monk
         Client(cluster) as client,
     ):
         prepare(client)
-        assert list(client.run(ours).values()) == [2]
+        assert list(client.run(ours).values()) == [3]
         monkeypatch.setattr(ds, "__version__", "0.0.0")
         assert not client.sync(stays, cluster.scheduler_address)
         release(client)

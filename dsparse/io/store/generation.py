@@ -168,10 +168,11 @@ class Generation:
             self._content(record, buffer), np.dtype(stored.dtype), count, stored.run
         )
 
-    def _content(self, record: StoredBlock, buffer: str) -> bytes:
+    def _content(self, record: StoredBlock, buffer: str) -> Any:
         path = f"{self.path}/{record.shard_name(buffer)}"
         try:
-            content = self.fs.cat_file(path)
+            # NumPy asks for huge pages, where bytes would take a page fault every 4 KB.
+            content = np.fromfile(path, "u1").data if is_local(self.fs) else self.fs.cat_file(path)
         except FileNotFoundError:
             current = manifest.load(self.fs, self.root)
             if current is not None and current.generation != self.name:

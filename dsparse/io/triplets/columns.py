@@ -44,6 +44,12 @@ def choose_columns(
                 f"{location} has the header {list(names)[:8]}, in which a column has no name, "
                 "as a frame's index has none: choose the columns with columns="
             )
+        keys = [name.strip().lower().replace("column", "col") for name in names or ()]
+        if {"row", "col"} <= set(keys) and keys[:2] != ["row", "col"]:
+            raise FormatError(
+                f"{location} has the header {list(names or ())[:8]}, which does not start with "
+                "the row and then the column: choose the columns with columns="
+            )
         return tuple(range(min(width, 3)))
     places = []
     for column in columns:

@@ -22,7 +22,7 @@ MALFORMED = (KeyError, TypeError, ValueError, AttributeError, RecursionError)
 _MAX_RUN = 1 << 24
 
 
-def checksum(content: bytes) -> str:
+def checksum(content: bytes | memoryview) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 
 

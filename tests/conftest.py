@@ -29,6 +29,8 @@ collect_ignore_glob = ["*conftest.py"]  # they share a name, so --doctest-module
 HOST_ONLY = {
     "test_scaled_products_added_to_dense_and_sparse": "dask.array cannot add NumPy to CuPy",
     "test_the_same_blocks_give_the_same_bits": "a GPU adds in no fixed order",
+    "test_a_lost_worker_changes_no_bit": "a GPU adds in no fixed order",
+    "test_sigkill_at_random_moments": "its child process writes from the CPU",
     "test_map_blocks": "its functions need SciPy's operators",
     "test_map_blocks_with_dense_arguments": "its functions need SciPy's operators",
     "test_to_dask_array": "it asserts SciPy's types",

@@ -8,6 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from devices import on_host
 from distributed import futures_of, progress, wait
 from oracle import STYPES, check, sample, sparse
 
@@ -30,7 +31,7 @@ def test_the_collection_protocol(client, stype):
     assert len(futures_of(held)) == held.npartitions
     for same in (held, client.persist(lazy), copy.deepcopy(held), pickle.loads(pickle.dumps(held))):
         check(same + lazy, 4 * x, stype)
-    np.testing.assert_array_equal(client.compute(held).result().toarray(), 2 * x)
+    np.testing.assert_array_equal(on_host(client.compute(held).result()).toarray(), 2 * x)
     first, total, second = dask.compute(held, held.sum(), -held)
     assert total == 2 * x.sum() and (first.toarray() == -second.toarray()).all()
 

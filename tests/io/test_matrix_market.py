@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 
 import dask
 import numpy as np
@@ -230,9 +231,10 @@ def test_damaged_files_read_as_a_plain_parse_does_or_fail(tmp_path_factory, tria
         path = tmp_path_factory.mktemp("mtx") / "a.mtx"
         path.write_bytes(f"{BANNER}12 12 5\n{body}".encode())
         try:
-            rows = [line.partition("%")[0].split() for line in io.StringIO(body, None)]
+            rows = [re.split(r"(?:^|\s)%", line)[0].split() for line in io.StringIO(body, None)]
             table = np.array([[float(word) for word in row] for row in rows if row]).reshape(5, 3)
             valid = np.isin(table[:, :2], range(1, 13)).all() and sum(map(bool, rows)) == 5
+            valid &= "\0" not in body
         except ValueError:
             valid = False
         with spans_of(size):

@@ -58,6 +58,13 @@ def test_sums_products_and_lookups(dtype, mean):
     check(ds.matmul(a.T, a, dtype=float), x.T.astype(float) @ x)
 
 
+@pytest.mark.parametrize("dtype", ["i8", "f8", "c8"])
+def test_every_bit_survives_a_merge_with_complex128(dtype):
+    x, z = np.array([[-6.1, 0, -1 / 3 - 7]]).astype(dtype), np.array([[0, 2j, 1]])
+    check(ds.asarray(x) + ds.asarray(z), x + z, rtol=1e-300)
+    check(ds.asarray(z) - ds.asarray(x), z - x, rtol=1e-300)
+
+
 def test_a_vector_beyond_a_rows_end_takes_no_part():
     x = np.kron(np.eye(40), np.ones((1, 9)))
     v = np.r_[np.ones(9), np.full(351, np.inf)]

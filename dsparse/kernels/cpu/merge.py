@@ -27,8 +27,11 @@ def _union(
             from_a, from_b = step_if(column_a <= column_b), step_if(column_b <= column_a)
             indices[stored] = min(column_a, column_b)
             if isinstance(data_a[i], complex) or isinstance(data_b[j], complex):
-                out_a[stored] = data_a[i] if from_a else 0
-                out_b[stored] = data_b[j] if from_b else 0
+                out_a[stored], out_b[stored] = data_a[i], data_b[j]
+                if not from_a:
+                    out_a[stored] = 0
+                if not from_b:
+                    out_b[stored] = 0
             else:
                 out_a[stored], out_b[stored] = data_a[i] * from_a, data_b[j] * from_b
             i, j, stored = i + from_a, j + from_b, stored + one

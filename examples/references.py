@@ -20,7 +20,7 @@ def single_cell(path, output, min_genes=90, min_cells=3, top_genes=1000, compone
     sc.pp.log1p(cells)
     dispersions = sc.pp.highly_variable_genes(cells, inplace=False)["dispersions"].to_numpy()
     cells = cells[:, np.sort(np.argsort(-dispersions, kind="stable")[:top_genes])].copy()
-    sc.pp.pca(cells, components, svd_solver="covariance_eigh")
+    sc.pp.pca(cells, components, svd_solver="arpack")
     cells.write_h5ad(output)
     return cells
 

@@ -122,7 +122,7 @@ def test_joining_an_encrypted_cluster(script, tmp_path, monkeypatch):
             folder = tmp_path / f"other{len(stand_in)}"
             folder.mkdir()
             (folder / "dsparse.py").write_text(stand_in)
-            environment["PYTHONPATH"] = str(folder)
+            environment["PYTHONPATH"] = os.pathsep.join([str(folder), *sys.path])
         command = [sys.executable, "-m", "dask", "worker", *local, "--no-nanny", "--nthreads", "1"]
         stack.enter_context(running(*command, env=environment))
 

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import dask
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from oracle import (
 )
 
 import dsparse as ds
+from dsparse.kernels import cpu
 
 NAMES = [
     "sum",
@@ -143,6 +146,20 @@ def test_variance_when_the_mean_dwarfs_the_spread(axis):
         (x - 1e12).var(axis, ddof=1),
         rtol=1e-11,
     )
+
+
+@pytest.mark.parametrize("steady_from", [0, 100])
+def test_a_nearly_constant_column_among_sparse_ones(steady_from):
+    """Plain sums of squares give way at a block's first tile, or at its end, and groups never
+    use them."""
+    x, noise = sample((200, 6)), np.random.default_rng(0).normal(size=200)
+    x[steady_from:, 0] = 1e12 + noise[steady_from:]
+    a, less = ds.asarray(x, chunks=100), x - [1e12, 0, 0, 0, 0, 0]
+    for entries in (100, 1 << 18):
+        with patch.object(cpu, "TILE_ENTRIES", entries):
+            np.testing.assert_allclose((a * 1).var(axis=0).compute(), less.var(axis=0), rtol=1e-10)
+    steady = a.groupby(np.arange(200) // 150).var().compute()[1]
+    np.testing.assert_allclose(steady, less[150:].var(axis=0), rtol=1e-10)
 
 
 def test_float32_sums_accumulate_in_64_bits():

@@ -94,7 +94,8 @@ def mean_request(a: Collection, dtype: Any, with_variance: bool) -> tuple[Node, 
 def mean(
     a: Any, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False
 ) -> da.Array:
-    """The mean. Computed together with ``var`` or ``std``, it shares their pass over the data."""
+    """The mean. Computed together with ``var`` or ``std``, it shares their pass over the data,
+    unless the result has over 131,072 values, each from under 64 stored entries on average."""
     _no_out(out)
     a = as_sparse(a)
     # Over many short lanes, the state of a variance costs more than the pass that it might save.

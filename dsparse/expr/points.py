@@ -8,7 +8,7 @@ from dask.task_spec import TaskRef
 
 from dsparse.blocks import Block, Buffer, RowSparse, namespace, with_data
 from dsparse.expr import storage
-from dsparse.expr.lowering import lower
+from dsparse.expr.lowering import lower, same
 from dsparse.expr.nodes import Node, Rowwise
 from dsparse.expr.reductions import finished
 from dsparse.expr.rows import group_by_block, within
@@ -114,16 +114,12 @@ def diagonal(node: Node, offset: int, axis: int) -> da.Array:
     return dense_array(add_layer(name, tasks, [lower(node)]), chunks, node.dtype, node.device)
 
 
-def _unchanged(sums: Buffer) -> Buffer:
-    return sums
-
-
 def trace(node: Node, offset: int, axis: int, dtype: np.dtype[Any]) -> da.Array:
     name, tasks, _, rest = _diagonal_parts("trace", node, offset, axis, dtype)
     root = merge_tree(tasks, (f"merge_{name}",), list(tasks), merge_all, (np.add, ()))
     state = (add_layer(name, tasks, [lower(node)]), [root])
     return finished(
-        "trace", [state], _unchanged, [()], tuple((size,) for size in rest), dtype, node.device
+        "trace", [state], same, [()], tuple((size,) for size in rest), dtype, node.device
     )
 
 

@@ -8,7 +8,6 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import DataNode, TaskRef
 
-from dsparse.blocks import Buffer
 from dsparse.expr import storage
 from dsparse.expr.columns import take_columns
 from dsparse.expr.elementwise import astype, drop_zeros
@@ -54,10 +53,6 @@ def times_dense(node: Node, right: Any, dtype: Dtype) -> da.Array:
     return dense_array(layer, (left.chunks, *[(size,) for size in rest]), dtype, node.device)
 
 
-def _as_it_is(state: Buffer) -> Buffer:
-    return state
-
-
 def transposed_times_dense(node: Node, x: Any, dtype: Dtype) -> da.Array:
     """``node.T @ x``. Over very many columns, each partial covers one window of them."""
     dense, rest = operand(x, dtype), x.shape[1:]
@@ -77,7 +72,7 @@ def transposed_times_dense(node: Node, x: Any, dtype: Dtype) -> da.Array:
         for span in partition.spans(windows)
     ]
     chunks = (windows, *[(size,) for size in rest])
-    return finished("matmul", states, _as_it_is, [()] * len(states), chunks, dtype, node.device)
+    return finished("matmul", states, same, [()] * len(states), chunks, dtype, node.device)
 
 
 def transposed_times_dense_rows(node: Node, x: Any, dtype: Dtype) -> Node:

@@ -6,7 +6,7 @@ from dsparse.blocks import Block, Buffer, Piece, RowSparse, index_dtype, namespa
 from dsparse.kernels import backend
 from dsparse.kernels.columns import take_ascending
 from dsparse.kernels.convert import from_dense
-from dsparse.kernels.rows import locate, stack_rows, take_rows
+from dsparse.kernels.rows import between, locate, stack_rows, take_rows
 
 
 def _table_pays(block: Block) -> bool:
@@ -28,8 +28,7 @@ def rows_at(source: Block | Buffer, span: range, ids: Buffer, form: str) -> Piec
     ``"dense"`` every row asked for.
     """
     xp = namespace(ids)
-    first, last = xp.searchsorted(ids, xp.asarray([span.start, span.stop])).tolist()
-    ids = ids[first:last].copy()
+    ids = ids[between(ids, span.start, span.stop)].copy()
     if not isinstance(source, RowSparse):
         local = ids - span.start
         return Piece(

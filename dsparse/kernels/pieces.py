@@ -19,7 +19,7 @@ from dsparse.blocks import (
 from dsparse.kernels import backend
 from dsparse.kernels.canonical import canonical
 from dsparse.kernels.convert import from_dense
-from dsparse.kernels.rows import locate
+from dsparse.kernels.rows import between, locate
 
 
 def compact_ids(ids: Buffer) -> tuple[Buffer, Buffer]:
@@ -88,14 +88,13 @@ def _is_dense(piece: Piece) -> bool:
 
 def view(piece: Piece, start: int, stop: int) -> Piece:
     """The part of a piece whose ids are in a range."""
-    xp = namespace(piece.ids)
-    first, last = xp.searchsorted(piece.ids, xp.asarray([start, stop])).tolist()
-    ids = piece.ids[first:last]
+    part = between(piece.ids, start, stop)
+    ids = piece.ids[part]
     if piece.rows is not None:
-        return Piece(ids, piece.block, piece.rows[first:last])
+        return Piece(ids, piece.block, piece.rows[part])
     if _is_dense(piece):
-        return Piece(ids, piece.block[first:last])
-    return Piece(ids, row_range(piece.block, first, last))
+        return Piece(ids, piece.block[part])
+    return Piece(ids, row_range(piece.block, part.start, part.stop))
 
 
 def cut(piece: Piece, start: int, stop: int) -> Piece:

@@ -5,7 +5,7 @@ import numpy as np
 from dsparse.blocks import Block, Buffer, RowSparse, namespace, with_data
 from dsparse.kernels import backend
 from dsparse.kernels.elementwise import entry_rows, keep_entries
-from dsparse.kernels.rows import Selection, as_ids, locate, places_in, select
+from dsparse.kernels.rows import Selection, as_ids, between, locate, places_in, select
 
 
 def _in_rows(block: Block, rows: Selection, chosen: Selection) -> Buffer:
@@ -14,9 +14,8 @@ def _in_rows(block: Block, rows: Selection, chosen: Selection) -> Buffer:
         return places_in(chosen, select(rows, block.indices))[0]
     xp = namespace(block.data)
     if isinstance(rows, range) and rows.step == 1 and not isinstance(chosen, range):
-        first, last = xp.searchsorted(chosen, xp.asarray([rows.start, rows.stop])).tolist()
         hit = xp.zeros(len(rows), bool)
-        hit[chosen[first:last] - rows.start] = True
+        hit[chosen[between(chosen, rows.start, rows.stop)] - rows.start] = True
     else:
         hit, _ = places_in(chosen, as_ids(rows, xp))
     return backend(block.data).expand(hit, block)

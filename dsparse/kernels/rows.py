@@ -49,6 +49,12 @@ def locate(sorted_ids: Buffer, wanted: Buffer) -> tuple[Buffer, Buffer]:
     return found, places[found]
 
 
+def between(sorted_ids: Buffer, start: int, stop: int) -> slice:
+    """Where the ids from ``start`` up to ``stop`` stand."""
+    xp = namespace(sorted_ids)
+    return slice(*xp.searchsorted(sorted_ids, xp.asarray([start, stop])).tolist())
+
+
 def places_in(selection: Selection, ids: Buffer) -> tuple[Buffer, Buffer]:
     """As ``locate``, in a range of any length or a sorted array."""
     if not isinstance(selection, range):

@@ -14,10 +14,10 @@ from dsparse.array.construction import asarray
 from dsparse.array.conversion import csr_node
 from dsparse.array.spectrum import inexact, on_host
 from dsparse.blocks import Buffer, namespace
-from dsparse.expr.lowering import map_layer
+from dsparse.expr.lowering import map_layer, same
 from dsparse.graph.naming import token_of
 from dsparse.graph.operands import Dense, Feed, as_dask_array
-from dsparse.graph.tasks import BlockTask, add_layer, by_key, dense_array, layers_of
+from dsparse.graph.tasks import add_layer, by_key, dense_array, layers_of
 from dsparse.graph.tree import merge_tree
 from dsparse.kernels.convert import is_sparse
 from dsparse.kernels.reductions import merge_all
@@ -40,7 +40,7 @@ class _Vectors:
             )
         x = as_dask_array(x if x.ndim == 1 else x[:, 0], None, self.device)
         name = f"cg_{name}-{token_of(x.name, self.chunks, self.dtype)}"
-        return self._array(name, _same, [Dense(x, self.dtype).rows(self.chunks)])
+        return self._array(name, same, [Dense(x, self.dtype).rows(self.chunks)])
 
     def _array(self, name: str, func: Callable[..., Any], feeds: list[Feed]) -> da.Array:
         layer = map_layer(name, [(name, i) for i in range(len(self.chunks))], func, feeds)
@@ -58,18 +58,12 @@ class _Vectors:
         return self._array(name, func, self._feeds(args))
 
     def dot(self, x: da.Array, y: da.Array) -> da.Array:
-        token, (left, right) = token_of(x.name, y.name), self._feeds((x, y))
-        name, keys = f"cg_total-{token}", [(f"cg_dot-{token}", i) for i in range(len(left.args))]
-        tasks = by_key(
-            BlockTask(key, _dot, *pair) for key, *pair in zip(keys, left.args, right.args)
-        )
+        token, tasks = token_of(x.name, y.name), by_key([])
+        name, keys = f"cg_total-{token}", [(f"cg_dot-{token}", i) for i in range(len(self.chunks))]
+        parts = map_layer(f"cg_dot-{token}", keys, _dot, self._feeds((x, y)))
         merge_tree(tasks, (name,), keys, merge_all, (np.add, ()), root=(name,))
-        layer = add_layer(name, tasks, [*left.layers, *right.layers])
+        layer = add_layer(name, tasks, [parts])
         return dense_array(layer, (), np.promote_types(self.dtype, np.float64), self.device)
-
-
-def _same(x: Buffer) -> Buffer:
-    return x
 
 
 def _value_of(persisted: da.Array) -> complex:
@@ -108,7 +102,7 @@ def _divide(x: Buffer, y: Buffer) -> Buffer:
 
 def _preconditioner(m: Any, a: Any, vectors: _Vectors) -> Callable[[da.Array], da.Array]:
     if m is None:
-        return _same
+        return same
     if isinstance(m, str):
         if m != "jacobi":
             raise ValueError(f"M must be 'jacobi', a matrix or an operator, not {m!r}")

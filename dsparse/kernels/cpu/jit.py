@@ -12,6 +12,8 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 from dsparse.blocks import Block, Buffer
 
+#: A block's offsets, indices and values.
+Buffers = tuple[Buffer, Buffer, Buffer]
 #: Indexing with an unsigned number spares Numba's test for a negative one.
 unsigned: Any = numba.uintp
 signed: Any = numba.intp

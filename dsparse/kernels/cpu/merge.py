@@ -3,14 +3,14 @@
 import numpy as np
 
 from dsparse.blocks import Block, Buffer, index_dtype, make_csr, with_data
-from dsparse.kernels.cpu.jit import bits, kernel, moving, unsigned
+from dsparse.kernels.cpu.jit import Buffers, bits, kernel, moving, unsigned
 from dsparse.kernels.cpu.memory import scratch
-from dsparse.kernels.cpu.merge_keys import Buffers, merge_by_keys
+from dsparse.kernels.cpu.merge_keys import merge_by_keys
 from dsparse.kernels.cpu.permute import GROUP, permutes_fast
 from dsparse.kernels.cpu.simd import step_if
 
 #: Below this many entries the vector kernel is not worth compiling.
-KEYS_FROM = 1 << 14
+_KEYS_FROM = 1 << 14
 
 
 @kernel
@@ -74,7 +74,7 @@ def align(a: Block, b: Block, union: bool) -> tuple[Block, Block]:
     narrow = width == a.indices.dtype == b.indices.dtype == np.int32
     if (
         narrow
-        and sum(sizes) >= KEYS_FROM
+        and sum(sizes) >= _KEYS_FROM
         and max(out_a.itemsize, out_b.itemsize) <= 8
         and permutes_fast()
     ):

@@ -7,7 +7,7 @@ for the second block. The two sorted lists of keys are merged without regard to 
 import numpy as np
 
 from dsparse.blocks import Block, Buffer
-from dsparse.kernels.cpu.jit import inline, kernel, moving, signed, unsigned
+from dsparse.kernels.cpu.jit import Buffers, inline, kernel, moving, signed, unsigned
 from dsparse.kernels.cpu.memory import scratch
 from dsparse.kernels.cpu.permute import GROUP, copy_spread, merge_sorted, store_packed
 from dsparse.kernels.cpu.simd import (
@@ -19,8 +19,6 @@ from dsparse.kernels.cpu.simd import (
     step_if,
     store,
 )
-
-Buffers = tuple[Buffer, Buffer, Buffer]
 
 #: The keys of a batch stay in the first cache.
 _BATCH = 2048

@@ -17,7 +17,6 @@ from dsparse.kernels.cpu.parse_numbers import (
     SPACE,
     UNUSABLE,
     byte,
-    count_bits,
     digits,
     helper,
     i64,
@@ -32,7 +31,7 @@ from dsparse.kernels.cpu.parse_numbers import (
     u64,
     word,
 )
-from dsparse.kernels.cpu.simd import lowest_bit
+from dsparse.kernels.cpu.simd import bit_count, lowest_bit
 
 #: Faults beside those of numbers.
 BAD_ROW, BAD_COLUMN, TOO_FEW, TOO_MANY, BAD_PAIR, BAD_LABEL, OPEN_QUOTE = range(64, 71)
@@ -59,7 +58,7 @@ def most_lines(text: Buffer) -> int:
     count = 1
     for at in range(start, end, 64):
         ends = line_ends(at)
-        count += count_bits(ends & ~(ends << u64(1)))
+        count += i64(bit_count(ends & ~(ends << u64(1))))
     return count
 
 

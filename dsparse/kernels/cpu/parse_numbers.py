@@ -82,11 +82,6 @@ def line_ends(typing: Any, address: Any) -> Any:
 
 
 @intrinsic
-def count_bits(typing: Any, value: Any) -> Any:
-    return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
-
-
-@intrinsic
 def leading_zeros(typing: Any, value: Any) -> Any:
     return types.int64(types.uint64), lambda _, b, __, args: b.ctlz(args[0], ir.IntType(1)(0))
 

@@ -7,7 +7,16 @@ import numpy as np
 
 from dsparse.blocks import Block, Buffer, index_dtype, make_csr
 from dsparse.kernels.canonical import accumulator
-from dsparse.kernels.cpu.jit import bits, inline, kernel, numbers, signed, structure, unsigned
+from dsparse.kernels.cpu.jit import (
+    Buffers,
+    bits,
+    inline,
+    kernel,
+    numbers,
+    signed,
+    structure,
+    unsigned,
+)
 from dsparse.kernels.cpu.memory import scratch
 from dsparse.kernels.cpu.simd import (
     bit_count,
@@ -19,8 +28,6 @@ from dsparse.kernels.cpu.simd import (
     splat,
     step_if,
 )
-
-Buffers = tuple[Buffer, Buffer, Buffer]
 
 #: The widest right-hand block that the kernels take. They keep a number for each of its columns.
 WORKSPACE_COLUMNS = 1 << 24

@@ -1,11 +1,14 @@
 """The benchmark's inputs, made with NumPy and SciPy alone and saved once for all processes."""
 
 import importlib
+import sys
 from pathlib import Path
 
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
+
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
 
 DENSE_WIDTH = 48
 REAL_MATRIX = Path(__file__).parents[2] / "shared" / "data" / "mtx" / "bcsstk13.mtx"

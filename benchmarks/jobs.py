@@ -1,10 +1,6 @@
 """The jobs. Each module in ``peers`` does those that it can, in a function of the job's name."""
 
-import sys
-from pathlib import Path
 from typing import NamedTuple
-
-sys.path.append(str(Path(__file__).parents[1] / "examples"))
 
 
 class Job(NamedTuple):

@@ -48,26 +48,36 @@ def median_seconds(call, budget=_SECONDS_PER_JOB, least=3):
     return statistics.median(times)
 
 
+def _without_zeros(matrix):
+    matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
+    if matrix.has_canonical_format and matrix.data.all():
+        return matrix
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
 def same_answer(answer, expected):
     """Position by position. The tolerance allows for peers that add float32 in float32."""
     if sp.issparse(answer) != sp.issparse(expected):
         answer, expected = (x.toarray() if sp.issparse(x) else x for x in (answer, expected))
     if sp.issparse(answer):
-        answer, expected = sp.csr_array(answer, copy=True), sp.csr_array(expected, copy=True)
-        for matrix in (answer, expected):
-            matrix.sum_duplicates()
-            matrix.eliminate_zeros()
-        structure = [
-            (answer.shape, expected.shape),
-            (answer.indptr, expected.indptr),
-            (answer.indices, expected.indices),
-        ]
-        return all(np.array_equal(*pair) for pair in structure) and same_answer(
-            answer.data, expected.data
+        answer = _without_zeros(answer)
+        expected = _without_zeros(expected.asformat(answer.format))
+        return (
+            answer.shape == expected.shape
+            and np.array_equal(answer.indptr, expected.indptr)
+            and np.array_equal(answer.indices, expected.indices)
+            and same_answer(answer.data, expected.data)
         )
-    answer, expected = (np.squeeze(np.asarray(x)) * 1.0 for x in (answer, expected))
-    floor = 1e-6 * abs(expected).max(initial=0)
-    return answer.shape == expected.shape and np.allclose(answer, expected, 5e-3, floor, True)
+    answer, expected = np.squeeze(np.asarray(answer)), np.squeeze(np.asarray(expected))
+    if answer.shape != expected.shape or np.array_equal(answer, expected):
+        return answer.shape == expected.shape
+    # In runs, which stay in cache.
+    runs = [np.array_split(x.reshape(-1), x.size // 2**16 + 1) for x in (answer, expected)]
+    floor = 1e-6 * max(abs(run * 1.0).max(initial=0, where=np.isfinite(run)) for run in runs[1])
+    return all(np.allclose(a * 1.0, b * 1.0, 5e-3, floor, True) for a, b in zip(*runs))
 
 
 def run(name, folder, keys, workers):

@@ -8,7 +8,7 @@ from jobs import DAMPING, PAGERANK_STEPS
 
 def prepare(x):
     if sp.issparse(x):
-        return _done(gb.io.from_scipy_sparse(x))
+        return done(gb.io.from_scipy_sparse(x))
     if x.dtype.kind != "f":
         return x
     return (gb.Vector if x.ndim == 1 else gb.Matrix).from_dense(x)
@@ -20,7 +20,7 @@ def answer(x):
     return x.to_dense(fill_value=0) if isinstance(x, gb.Vector) else x
 
 
-def _done(x):
+def done(x):
     """Sorting and other pending work are part of the job."""
     x = x.new() if hasattr(x, "new") else x
     x.wait()
@@ -45,7 +45,7 @@ def distance(d):
 
 
 def gram(d):
-    return _done(d.A.T @ d.A)
+    return done(d.A.T @ d.A)
 
 
 def product_trace(d):
@@ -66,36 +66,36 @@ def pagerank(d):
         damped = (rank * np.float32(DAMPING)).new()
         rank[:] = (1 - DAMPING) / nodes
         rank(gb.binary.plus) << d.A @ damped
-    return _done(rank)
+    return done(rank)
 
 
 def column_sums(d):
-    return _done(d.A.reduce_columnwise())
+    return done(d.A.reduce_columnwise())
 
 
 def scale_columns(d):
-    return _done(gb.semiring.any_times(d.A @ d.v.diag()))
+    return done(gb.semiring.any_times(d.A @ d.v.diag()))
 
 
 def times_vector(d):
-    return _done(d.A @ d.v)
+    return done(d.A @ d.v)
 
 
 def times_matrix(d):
-    return _done(d.A @ d.X)
+    return done(d.A @ d.X)
 
 
 def add(d):
-    return _done(d.A.ewise_add(d.B))
+    return done(d.A.ewise_add(d.B))
 
 
 def transpose(d):
-    return _done(d.A.T)
+    return done(d.A.T)
 
 
 def product(d):
-    return _done(d.A @ d.B)
+    return done(d.A @ d.B)
 
 
 def take_rows(d):
-    return _done(d.A[d.rows, :])
+    return done(d.A[d.rows, :])

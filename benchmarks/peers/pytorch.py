@@ -30,9 +30,12 @@ def pagerank(d):
     return power_steps(lambda x: (d.A @ torch.from_numpy(x)).numpy(), d.A.shape[0], "float32")
 
 
+def on(a, values):
+    return torch.sparse_csr_tensor(a.crow_indices(), a.col_indices(), values, a.shape)
+
+
 def scale_columns(d):
-    values = d.v.index_select(0, d.A.col_indices()).mul_(d.A.values())
-    return torch.sparse_csr_tensor(d.A.crow_indices(), d.A.col_indices(), values, d.A.shape)
+    return on(d.A, d.v.index_select(0, d.A.col_indices()).mul_(d.A.values()))
 
 
 def times_vector(d):

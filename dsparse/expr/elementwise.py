@@ -10,6 +10,7 @@ import numpy as np
 from dsparse.blocks import Buffer, namespace
 from dsparse.expr.nodes import Apply, Node, Rowwise
 from dsparse.expr.rereading import on_last_reading, waiting_for
+from dsparse.expr.row_statistics import statistic_of
 from dsparse.graph.operands import Dense, Rows, Whole
 from dsparse.kernels import elementwise as kernels, ufuncs
 from dsparse.kernels.convert import storable
@@ -84,10 +85,12 @@ def apply(label: str, func: Callable[..., Any], operands: Sequence[Any], result:
     """An operation on one node, of the result's shape, and any scalars and dense arrays."""
     node = next(x for x in operands if isinstance(x, Node))
     kinds = tuple("value" if x is node else _kind(x, len(node.shape)) for x in operands)
-    args = []
+    args: list[Any] = []
     for kind, operand in zip(kinds, operands):
         if is_scalar(operand):
             args.append(operand)
+        elif kind == "row" and (statistic := statistic_of(node, operand)):
+            args.append(statistic)
         elif kind != "value":
             dense, by_row = (
                 Dense(

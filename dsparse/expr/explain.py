@@ -5,6 +5,7 @@ from dsparse.expr.lowering import lower
 from dsparse.expr.nodes import MAX_FUSED, Apply, Node, Regroup, Rowwise, Shuffle, Source, Stored
 from dsparse.kernels import backend_for
 from dsparse.kernels.collect import collect
+from dsparse.kernels.row_statistics import RowStatistic
 
 
 def explain(root: Node) -> str:
@@ -66,6 +67,8 @@ def _steps(node: Node) -> list[tuple[str, str]]:
         )
         operands = ", ".join(node.step.kinds)
         how = f"{node.label or 'astype'}({operands}): {kernel}"
+        if any(isinstance(arg, RowStatistic) for arg in node.args):
+            how += ", with each row's operand found in the same pass"
     elif isinstance(node, Rowwise):
         how = f"{node.label or node.func.__name__}: {node.func.__name__} kernel"
     else:

@@ -7,6 +7,7 @@ from dsparse.expr.nodes import Apply, Groups, Node, NodeArgument, Regroup, Rowwi
 from dsparse.graph.operands import Argument
 from dsparse.graph.partition import Chunks
 from dsparse.kernels.chain import Call, Chain, Load, Map, Pick, Slot, Stack, Stage
+from dsparse.kernels.row_statistics import RowStatistic
 
 #: The row selections between the end of a chain and one of its nodes.
 Route = tuple[Select, ...]
@@ -68,7 +69,11 @@ class Plan:
         if isinstance(node, Rowwise):
             return Call(node.func, args, node.bound, node.keeps_pattern)
         assert isinstance(node, Apply)
-        source, step = args[0], (node.step, args[1:])
-        if isinstance(source, Map):
-            return Map(source.source, (*source.steps, step))
-        return Map(source, (step,))
+        source, operands = args[0], args[1:]
+        if any(isinstance(x, RowStatistic) for x in operands):
+            operands = tuple(
+                Call(x, (source,)) if isinstance(x, RowStatistic) else x for x in operands
+            )
+        elif isinstance(source, Map):
+            return Map(source.source, (*source.steps, (node.step, operands)))
+        return Map(source, ((node.step, operands),))

@@ -14,6 +14,7 @@ from dsparse.expr.columns import take_columns
 from dsparse.expr.elementwise import astype
 from dsparse.expr.lowering import lower_sink
 from dsparse.expr.nodes import Blockwise, Node
+from dsparse.expr.row_statistics import remembering
 from dsparse.expr.rows import rechunk
 from dsparse.graph import partition
 from dsparse.graph.naming import token_of
@@ -22,6 +23,7 @@ from dsparse.graph.partition import Chunks
 from dsparse.graph.tasks import BlockTask, Key, Layer, Tasks, add_layer, dense_array
 from dsparse.graph.tree import merge_tree
 from dsparse.kernels.reductions import MOMENTS, Reduction, finish_as, merge_all
+from dsparse.kernels.row_statistics import RowStatistic
 
 #: A partial over columns takes at most this share of a chunk. Wider results are split.
 _PARTIAL_SHARE = 0.25
@@ -140,9 +142,13 @@ def reduce(
         return reduce_columns(node, request, windows, [length] * len(windows), chunks)
     layer, keys = _states(node, request, 1 if kept else None)
     args = [(length, *request.finish_args)] * len(keys)
-    return finished(
+    results = finished(
         request.label, [(layer, keys)], request.finish, args, chunks, request.dtype, node.device
     )
+    if not kept:
+        return results
+    parts = request.reduction.partial, request.options, request.finish, request.finish_args
+    return remembering(results, node, RowStatistic((), *parts, request.dtype))
 
 
 def with_dense_rows_bounded(node: Node, row_bytes: int) -> Node:

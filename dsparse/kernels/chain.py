@@ -121,6 +121,17 @@ class Map(Stage):
     def tile(self, stream: "Stream", rows: Selection, out: Buffer | None = None) -> Block:
         return apply_steps(*self._bound(stream, rows), out)
 
+    def is_one_pass(self, stream: "Stream") -> bool:
+        """Whether it goes from a loaded block to its result with nothing stored between."""
+        steps = [step for step, _ in self.steps]
+        if not isinstance(self.source, Load) or any(
+            isinstance(arg, Stage) for _, args in self.steps for arg in args
+        ):
+            return False
+        if all(step.generatable and step.dtype == steps[0].dtype for step in steps):
+            return len(stream.whole(self.source).data) >= stream.kernels.GENERATE_FROM
+        return len(steps) == 1 and steps[0].is_direct
+
     def pending(self, stream: "Stream", rows: Selection) -> Pending:
         """The tile, short of the generatable steps that end it."""
         source, steps = self._bound(stream, rows)

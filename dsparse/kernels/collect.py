@@ -11,7 +11,8 @@ from dsparse.kernels.chain import Load, Map, Pick, Stream
 def collect(stream: Stream, dtype: np.dtype[Any]) -> Block:
     stage, height = stream.stage, stream.shape[0]
     copies_once = isinstance(stage, Pick) and isinstance(stage.source, Load)
-    if stream.row_sparse or copies_once or len(cuts := stream.cuts()) <= 2:
+    one_pass = isinstance(stage, Map) and stage.is_one_pass(stream)
+    if stream.row_sparse or copies_once or one_pass or len(cuts := stream.cuts()) <= 2:
         return _compact(stream.resolve(stage, range(height)))
     if stage.pattern is not None:
         source = stream.whole(stage.pattern)

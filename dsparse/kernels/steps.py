@@ -40,6 +40,13 @@ class Step:
     keeps_zero: bool = False
     generatable: bool = False
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether ``evaluate`` writes the result with no temporary as long as the values."""
+        plain = isinstance(self.func, np.ufunc) or self.func in (cast, np.clip)
+        masks = self.keeps_zero and self.dtype.kind in "fc"
+        return plain and not masks and set(self.kinds) <= {"value", "scalar"}
+
 
 def can_generate(
     func: Any, kinds: Sequence[Kind], source: np.dtype[Any], result: np.dtype[Any]

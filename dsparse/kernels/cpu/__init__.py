@@ -1,12 +1,7 @@
 """The primitives of ``kernels``, for SciPy and NumPy buffers."""
 
 from dsparse.kernels.cpu.arrange import disorder, group_by_row, reduce_runs, transpose
-from dsparse.kernels.cpu.dense_products import (
-    TransposedProduct,
-    add_gram,
-    multiply_dense,
-    sample_dense,
-)
+from dsparse.kernels.cpu.dense_products import multiply_dense, sample_dense
 from dsparse.kernels.cpu.entries import expand, gather, lookup, mark_columns, scatter
 from dsparse.kernels.cpu.generated import GENERATE_FROM, run_generated
 from dsparse.kernels.cpu.memory import (
@@ -43,3 +38,4 @@ from dsparse.kernels.cpu.sparse_products import (
     sample_sparse,
     top_entries,
 )
+from dsparse.kernels.cpu.transposed_products import TransposedProduct, add_gram

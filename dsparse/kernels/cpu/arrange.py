@@ -1,11 +1,21 @@
 """Kernels that put entries in order."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from dsparse.blocks import Block, Buffer, index_dtype, make_csr
 from dsparse.kernels.canonical import accumulator
-from dsparse.kernels.cpu.jit import bits, kernel, moving, signed, structure, unsigned
-from dsparse.kernels.cpu.simd import prefetch
+from dsparse.kernels.cpu.jit import Buffers, bits, kernel, moving, signed, structure, unsigned
+from dsparse.kernels.cpu.simd import prefetch, read_ahead
+from dsparse.kernels.cpu.staging import ROOM, RUN, row_numbers
+
+_BUCKET_ENTRIES = 1 << 15
+_MOST_BUCKETS = 256
+_SAMPLED_KEYS = 4096
+#: Up to this many distinct keys, a second pass costs as much as the cache misses that it saves.
+_DIRECT_KEYS = 1 << 15
 
 
 @kernel
@@ -37,10 +47,11 @@ def reduce_runs(data: Buffer, edges: Buffer, rule: str) -> Buffer:
 
 
 @kernel
-def _bucket_starts(keys: Buffer, indptr: Buffer) -> None:
+def _bucket_starts(keys: Buffer, shift: int, indptr: Buffer) -> None:
     """Leave each bucket's start one place late, so that filling the buckets makes an indptr."""
-    for key in keys:
-        indptr[key + unsigned(1)] += 1
+    for k in range(unsigned(len(keys))):
+        read_ahead(keys, k)
+        indptr[(unsigned(keys[k]) >> unsigned(shift)) + unsigned(1)] += 1
     start = unsigned(0)
     for bucket in range(1, len(indptr)):
         count = unsigned(indptr[bucket])
@@ -48,57 +59,95 @@ def _bucket_starts(keys: Buffer, indptr: Buffer) -> None:
         start += count
 
 
-def _buckets(keys: Buffer, data: Buffer, height: int, ncols: int) -> Block:
-    width = index_dtype(height, ncols, len(data))
-    indptr = np.zeros(height + 1, width)
-    _bucket_starts(bits(keys), bits(indptr))
-    return make_csr(np.empty_like(data), np.empty(len(data), width), indptr, ncols)
+@kernel
+def _fill_buckets(
+    keys: Buffer, ids: Buffer, data: Buffer, shift: int, low_bits: Buffer, out: Buffers
+) -> None:
+    """With a ``shift``, a bucket takes several keys, and ``low_bits`` tells them apart."""
+    cursors, indices, values = out[0][1:], out[1], out[2]
+    for k in range(unsigned(len(keys))):
+        bucket = unsigned(keys[k]) >> unsigned(shift)
+        at = unsigned(cursors[bucket])
+        indices[at], values[at], cursors[bucket] = ids[k], data[k], at + unsigned(1)
+        prefetch(indices, at + unsigned(16))
+        prefetch(values, at + unsigned(16))
+        if shift:
+            low_bits[at] = unsigned(keys[k]) - (bucket << unsigned(shift))
+            prefetch(low_bits, at + unsigned(32))
 
 
 @kernel
-def _fill_rows(
-    rows: Buffer, columns: Buffer, data: Buffer, indptr: Buffer, indices: Buffer, out: Buffer
+def _fill_from_rows(
+    block: Buffers, first_row: int, staged: Buffer, shift: int, low_bits: Buffer, out: Buffers
 ) -> None:
-    cursors = indptr[1:]
-    for k in range(len(rows)):
-        if k + 16 < len(rows):
-            prefetch(indices, cursors[rows[k + 16]])
-            prefetch(out, cursors[rows[k + 16]])
-        at = cursors[rows[k]]
-        indices[at], out[at], cursors[rows[k]] = columns[k], data[k], at + unsigned(1)
+    (indptr, indices, data), row = block, 0
+    for start in range(0, len(indices), RUN):
+        stop = min(start + RUN, len(indices))
+        for ahead in range(start, stop, 8):
+            read_ahead(indices, ahead)
+            read_ahead(data, ahead)
+        row = row_numbers(first_row, indptr, row, range(start, stop), staged)
+        _fill_buckets(indices[start:stop], staged, data[start:stop], shift, low_bits, out)
+
+
+@kernel
+def _copy(source: Buffer, target: Buffer) -> None:
+    for k in range(len(source)):
+        target[k] = source[k]
+
+
+@kernel
+def _split_buckets(
+    edges: Buffer, shift: int, low_bits: Buffer, room: tuple[Buffer, Buffer], out: Buffers
+) -> None:
+    (indptr, indices, values), (ids, data) = out, room
+    for bucket in range(len(edges) - 1):
+        start, stop = edges[bucket], edges[bucket + 1]
+        offsets, keys = indptr[bucket << shift : (bucket + 1 << shift) + 1], low_bits[start:stop]
+        _copy(indices[start:stop], ids)
+        _copy(values[start:stop], data)
+        _bucket_starts(keys, 0, offsets)
+        for key in range(1, len(offsets)):
+            offsets[key] += start
+        _fill_buckets(keys, ids, data, 0, low_bits, (offsets, indices, values))
+
+
+def _bucket_shift(keys: Buffer, height: int) -> int:
+    """Keys that jump about are first put in coarse buckets, each of which then fits the cache."""
+    if len(keys) < _BUCKET_ENTRIES * 8 or height <= _DIRECT_KEYS:
+        return 0
+    sample = keys[len(keys) // 2 :][:_SAMPLED_KEYS]
+    if len(np.unique(sample >> 3)) < _SAMPLED_KEYS // 8:
+        return 0
+    buckets = min(len(keys) // _BUCKET_ENTRIES, _MOST_BUCKETS)
+    return min((height // buckets).bit_length(), 16)
+
+
+def _grouped(
+    keys: Buffer, data: Buffer, shape: tuple[int, int], fill: Callable[..., None]
+) -> Block:
+    """A counting sort. ``fill(shift, low_bits, out)`` puts each entry in its bucket, in order."""
+    width, shift = index_dtype(*shape, len(data)), _bucket_shift(keys, shape[0])
+    edges = np.zeros(-(-shape[0] >> shift) + 1, width)
+    indptr = np.zeros(shape[0] + 1, width) if shift else edges
+    out = make_csr(np.empty_like(data), np.empty(len(data), width), indptr, shape[1])
+    low_bits = np.empty(len(keys) if shift else 0, np.uint16)
+    _bucket_starts(bits(keys), shift, bits(edges))
+    fill(shift, low_bits, (bits(edges), *moving(out)[1:]))
+    if shift:
+        room = tuple(bits(np.empty(np.diff(edges).max(), dtype)) for dtype in (width, data.dtype))
+        _split_buckets(bits(edges), shift, low_bits, room, moving(out))
+    return out
 
 
 def group_by_row(rows: Buffer, columns: Buffer, data: Buffer, height: int, ncols: int) -> Block:
     """Triplets as a CSR block whose rows hold their entries in the order given."""
-    out = _buckets(rows, data, height, ncols)
-    _fill_rows(bits(rows), bits(columns), bits(data), *moving(out))
-    return out
-
-
-@kernel
-def _fill_columns(
-    indptr: Buffer,
-    indices: Buffer,
-    data: Buffer,
-    first_row: int,
-    out_indptr: Buffer,
-    out_indices: Buffer,
-    out: Buffer,
-) -> None:
-    cursors, last = out_indptr[1:], unsigned(len(indices) - 1)
-    for row in range(len(indptr) - 1):
-        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
-            prefetch(cursors, indices[min(k + unsigned(48), last)])
-            ahead = cursors[indices[min(k + unsigned(24), last)]]
-            prefetch(out_indices, ahead)
-            prefetch(out, ahead)
-            column = indices[k]
-            at = cursors[column]
-            out_indices[at], out[at], cursors[column] = first_row + row, data[k], at + unsigned(1)
+    fill = partial(_fill_buckets, bits(rows), bits(columns), bits(data))
+    return _grouped(rows, data, (height, ncols), fill)
 
 
 def transpose(block: Block, first_row: int, ncols: int) -> Block:
     """The transpose, placed from column ``first_row`` on in a block ``ncols`` wide."""
-    out = _buckets(block.indices, block.data, block.shape[1], ncols)
-    _fill_columns(*moving(block), first_row, *moving(out))
-    return out
+    staged = bits(np.empty(ROOM, index_dtype(ncols)))
+    fill = partial(_fill_from_rows, moving(block), first_row, staged)
+    return _grouped(block.indices, block.data, (block.shape[1], ncols), fill)

@@ -19,7 +19,7 @@ unsigned: Any = numba.uintp
 signed: Any = numba.intp
 
 # Numba notices changes only to a kernel's own file, but kernels inline these.
-_INLINED_FILES = ("jit.py", "simd.py", "permute.py", "staging.py", "parse_numbers.py")
+_INLINED_FILES = ("jit.py", "simd.py", "permute.py", "staging.py", "panels.py", "parse_numbers.py")
 _SHARED_CODE = xxhash.xxh3_64_hexdigest(
     b"".join(Path(__file__).with_name(name).read_bytes() for name in _INLINED_FILES)
 )

@@ -1,7 +1,9 @@
-"""For generated kernels: copying a dense operand beside a run of entries."""
+"""Copying a dense operand beside a run of entries, so that a flat loop can use it."""
+
+from typing import Any
 
 from dsparse.blocks import Buffer
-from dsparse.kernels.cpu.jit import kernel, signed, unsigned
+from dsparse.kernels.cpu.jit import inline, kernel, signed, unsigned
 from dsparse.kernels.cpu.simd import lanes, pick, read_ahead, splat, store
 
 #: Entries in a run, and the room that its copy needs, since rows are written in whole vectors.
@@ -21,17 +23,33 @@ def by_column(vector: Buffer, indices: Buffer, data: Buffer, run: range, staged:
         staged[rest - run.start] = vector[indices[rest]]
 
 
+@inline
+def _repeat(value: Any, start: int, stop: int, staged: Buffer) -> None:
+    step, vector = lanes(staged), splat(staged.dtype.type(value))
+    while True:
+        store(staged, start, step, vector)
+        store(staged, start + step, step, vector)
+        if (start := start + 2 * step) >= stop:
+            break
+
+
 @kernel
 def by_row(vector: Buffer, indptr: Buffer, row: int, run: range, staged: Buffer) -> int:
     """From the row of the run's first entry, or an empty one before it, to that of the next run."""
-    step, at, length = lanes(staged), 0, run.stop - run.start
+    at, length = 0, run.stop - run.start
     while at < length:
         end = signed(indptr[unsigned(row + 1)]) - run.start
-        value = splat(staged.dtype.type(vector[unsigned(row)]))
-        while True:
-            store(staged, at, step, value)
-            store(staged, at + step, step, value)
-            if (at := at + 2 * step) >= min(end, length):
-                break
+        _repeat(vector[unsigned(row)], at, min(end, length), staged)
+        at, row = end, row + (end <= length)
+    return row
+
+
+@kernel
+def row_numbers(first: int, indptr: Buffer, row: int, run: range, staged: Buffer) -> int:
+    """As ``by_row``, for the numbers from ``first`` on."""
+    at, length = 0, run.stop - run.start
+    while at < length:
+        end = signed(indptr[unsigned(row + 1)]) - run.start
+        _repeat(first + row, at, min(end, length), staged)
         at, row = end, row + (end <= length)
     return row

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-import scipy.sparse.linalg
 
 
 class Operation(NamedTuple):
@@ -86,8 +85,8 @@ REDUCTIONS = [
     Operation("A.min(axis=1)", "A.min(axis=1).toarray()", "stack", "A.min(axis=1)"),
     Operation("A.argmax()"),
     Operation("A.argmax(axis=0)"),
-    Operation("A.argmax(axis=1)", blocks="stack"),
-    Operation("A.argmin(axis=1)", blocks="stack"),
+    Operation("A.argmax(axis=1)"),
+    Operation("A.argmin()"),
     Operation("A.count_nonzero()", blocks="add"),
     Operation("A.count_nonzero(axis=0)", blocks="add"),
     Operation("A.getnnz(axis=0)", "stored(A, 0)", "add"),

@@ -45,7 +45,12 @@ _SUMMARY = ["median ms", "to SciPy", "to the fastest peer", "% slower than SciPy
 
 def _by_size(records):
     rows = [
-        [f"{workers} workers" if workers else "threads", size, len(_grouped(g, "input")), *_summary(g)]
+        [
+            f"{workers} workers" if workers else "threads",
+            size,
+            len(_grouped(g, "input")),
+            *_summary(g),
+        ]
         for (workers, size), g in sorted(_grouped(records, "workers", "size").items())
     ]
     return _table(["on", "entries", "inputs", *_SUMMARY], rows)

@@ -48,7 +48,7 @@ def default_to_gpu(monkeypatch):
         monkeypatch.setattr(ds, name, _made_on_gpu(getattr(ds, name)))
     assert ds.eye(1).device == "cuda"
     monkeypatch.setattr(dask, "compute", _brought_back(dask.compute))
-    methods = dask.base.DaskMethodsMixin
-    monkeypatch.setattr(methods, "compute", _brought_back(methods.compute))
+    for methods in (dask.base.DaskMethodsMixin, base.Collection):
+        monkeypatch.setattr(methods, "compute", _brought_back(methods.compute))
     # The kernels take integers, which only cupyx's own operators do not, so tests keep theirs.
     monkeypatch.setattr(base, "check_cuda_dtype", lambda dtype: None)

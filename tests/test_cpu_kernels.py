@@ -91,3 +91,67 @@ def test_merges_on_the_first_processors_with_avx512():
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "test_merges and 4096"]
     done = subprocess.run(command, env=os.environ | older, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("mean", [2, 40])
+def test_vectors_beyond_the_cache(dtype, mean):
+    matrix, rng = ragged((4000, 300_000), mean, dtype, 2), np.random.default_rng(0)
+    matrix = sp.vstack([matrix, sp.csr_array((50, 300_000), dtype=dtype)], "csr")
+    a, (rows, columns) = ds.asarray(matrix, chunks=(0, 3, 2000, 2047)), matrix.tocoo().coords
+    w, v = (rng.integers(-3, 4, length).astype(dtype) for length in matrix.shape)
+    check(a @ v, np.bincount(rows, matrix.data * v[columns], len(w)).astype(dtype))
+    check(w @ a, np.bincount(columns, matrix.data * w[rows], len(v)).astype(dtype))
+
+
+@pytest.mark.parametrize("ncols", [3, 20_000])
+def test_a_transposed_float32_product_keeps_its_digits(ncols):
+    height = 300_000
+    a = ds.csr_array((np.full(height, 0.1, "f4"), np.ones(height, int), np.arange(height + 1)),
+                     (height, ncols), chunks=-1)  # fmt: skip
+    expected = np.zeros((ncols, 5), "f4")
+    expected[1] = height * float(np.float32(0.1))
+    check(a.T @ np.ones((height, 5), "f4"), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["?", "f4", "c16"])
+@pytest.mark.parametrize("ncols", [40_001, 2**18, 2**20 + 5])
+def test_scattered_entries_are_put_in_order(dtype, ncols):
+    rng, height = np.random.default_rng(0), 5000
+    cells = np.unique(rng.integers(0, height * ncols, 300_000))
+    cells = np.union1d(cells, np.arange(height) * ncols + ncols - 1)
+    rows, columns = np.divmod(cells, ncols)
+    values, order = (cells % 7 + 1).astype(dtype), np.lexsort((rows, columns))
+    a = ds.csr_array((values, (rows, columns)), (height, ncols), chunks=(1, height - 1))
+    mixed = rng.permutation(len(cells))
+    built = ds.csr_array((values[mixed], (columns[mixed], rows[mixed])), (ncols, height))
+    for result in (a.T.tostype("csr").compute(), built.compute()):
+        np.testing.assert_array_equal(result.tocoo().coords, (columns[order], rows[order]))
+        np.testing.assert_array_equal(result.data, values[order])
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i8", "u8", "f4", "f8", "c8"])
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_extremes_of_long_rows(dtype, density):
+    rng = np.random.default_rng(0)
+    x = (rng.integers(-120, 120, (70, 333)) * (rng.random((70, 333)) < density)).astype(dtype)
+    x[5], x[6] = 1, x[6].min()
+    with_nan = x.copy()
+    with_nan[[9, 9, 40], [200, 330, 17]] = np.nan if x.dtype.kind in "fc" else 0
+    for dense in (x, with_nan):
+        a = ds.asarray(dense, chunks=30)
+        for name in ("max", "min", "argmax", "argmin"):
+            for axis in (1, None):
+                check(getattr(a, name)(axis), getattr(dense, name)(axis))
+
+
+def test_rows_of_a_large_row_sparse_array():
+    rng = np.random.default_rng(0)
+    x, y = (rng.integers(-2, 3, (9000, 40)) * (rng.random((9000, 1)) < 0.6) for _ in range(2))
+    a, b = (ds.asarray(dense, stype="row_sparse", chunks=-1) for dense in (x, y))
+    rows, w = rng.integers(0, 9000, 5000), rng.random((9000, 1))
+    check(a[rows], x[rows])
+    check(a - b, x - y)
+    check(a * b, x * y)
+    check(abs(a * w) * 2, abs(x * w) * 2)
+    check(ds.hstack([a, b, a]), np.hstack([x, y, x]))

@@ -12,7 +12,7 @@ import numpy as np
 from dask.base import DaskMethodsMixin
 
 from dsparse.blocks import Block
-from dsparse.expr import sources
+from dsparse.expr import gathering, sources
 from dsparse.expr.elementwise import astype
 from dsparse.expr.lowering import lower
 from dsparse.expr.nodes import Layout, Node, Stored
@@ -116,6 +116,12 @@ class Collection(DaskMethodsMixin):
         node = self._node
         return type(self), (Stored(node.label, node.layout, (), lower(node)),)
 
+    def compute(self, **kwargs: Any) -> Any:
+        """The whole array in memory, in buffers of its own. The options are Dask's."""
+        if kwargs or not gathering.can_gather(self._node):
+            return super().compute(**kwargs)
+        return _as_result(gathering.gather(self._node), self._transposed)
+
     def __dask_graph__(self) -> Any:
         return lower(self._node).graph
 
@@ -161,7 +167,10 @@ def wrap(node: Node, transposed: bool = False) -> SparseArray:
 
 
 def _gathered(blocks: list[Block], transposed: bool) -> Block:
-    whole = stack_rows(*blocks)
+    return _as_result(stack_rows(*blocks), transposed)
+
+
+def _as_result(whole: Block, transposed: bool) -> Block:
     if not transposed:
         return whole
     columns = to_csr(whole).T

@@ -153,9 +153,10 @@ def _frame(block: Block, rows: range, transposed: bool) -> Any:
     block = move_block(block, "cpu")
     ids = np.broadcast_arrays(*coordinates(block, rows))
     row, col, value = (
-        values.reshape(-1) for values in (*(ids[::-1] if transposed else ids), block.data)
+        values.reshape(-1) for values in (*(ids[::-1] if transposed else ids), block.data.copy())
     )
-    return require("pandas", "dataframe").DataFrame({"row": row, "col": col, "value": value})
+    columns = {"row": row, "col": col, "value": value}
+    return require("pandas", "dataframe").DataFrame(columns, copy=False)
 
 
 def to_triplets(a: Collection) -> Any:

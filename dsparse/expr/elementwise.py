@@ -66,9 +66,11 @@ def outcome(func: Callable[..., Any], operands: Sequence[Any], sparse: Sequence[
     with np.errstate(all="ignore"):
         at_zero = func(*samples)
     absorbing = _ABSORBING.get(func, ())
-    if all(position in absorbing for position in sparse):
-        return Outcome(at_zero.dtype, sparse=True, keeps_zero=True)
     known = all(is_scalar(x) or i in sparse for i, x in enumerate(operands))
+    if all(position in absorbing for position in sparse):
+        # Arithmetic alone makes 0 * 3 a positive zero, and then the rule need not be enforced.
+        by_itself = known and len(sparse) == 1 and not any(at_zero.tobytes())
+        return Outcome(at_zero.dtype, sparse=True, keeps_zero=not by_itself)
     return Outcome(at_zero.dtype, sparse=known and not at_zero[0], keeps_zero=False)
 
 

@@ -32,7 +32,13 @@ def check_ids(ids: Buffer, length: int, what: str) -> None:
         raise FormatError(f"{what} indices must be one-dimensional, not of shape {ids.shape}")
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"{what} indices must be integers, not {ids.dtype}")
-    for extreme in (int(ids.min()), int(ids.max())) if ids.size else ():
+    if not ids.size:
+        return
+    # Read as unsigned, a negative id is larger than any other, so one pass mostly tells.
+    largest = int(ids.view(ids.dtype.str.replace("i", "u")).max())
+    if largest < length and largest <= np.iinfo(ids.dtype).max:
+        return
+    for extreme in (int(ids.min()), int(ids.max())):
         if not 0 <= extreme < length:
             raise FormatError(f"{what} index {extreme} is out of range for an axis of {length}")
 

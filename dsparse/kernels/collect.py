@@ -5,26 +5,50 @@ from typing import Any
 import numpy as np
 
 from dsparse.blocks import Block, Buffer, RowSparse, index_dtype, make_csr, with_data
+from dsparse.errors import FormatError
 from dsparse.kernels.chain import Load, Map, Pick, Stream
 
 
 def collect(stream: Stream, dtype: np.dtype[Any]) -> Block:
     stage, height = stream.stage, stream.shape[0]
     copies_once = isinstance(stage, Pick) and isinstance(stage.source, Load)
-    one_pass = isinstance(stage, Map) and stage.is_one_pass(stream)
-    if stream.row_sparse or copies_once or one_pass or len(cuts := stream.cuts()) <= 2:
+    if stream.row_sparse or copies_once or len(cuts := _cuts(stream)) <= 2:
         return _compact(stream.resolve(stage, range(height)))
-    if stage.pattern is not None:
-        source = stream.whole(stage.pattern)
-        data = stream.xp.empty(len(source.data), dtype)
-        for rows in stream.ranges(cuts):
-            first, last = int(source.indptr[rows.start]), int(source.indptr[rows.stop])
-            if isinstance(stage, Map):
-                stage.tile(stream, rows, data[first:last])
-            else:
-                data[first:last] = stage.tile(stream, rows).data
-        return with_data(source, data)
-    return _collect_tiles(stream, dtype)
+    if stage.pattern is None:
+        return _collect_tiles(stream, dtype)
+    source = stream.whole(stage.pattern)
+    data = stream.xp.empty(len(source.data), dtype)
+    _write_values(stream, cuts, source.indptr, data)
+    return with_data(source, data)
+
+
+def collect_into(stream: Stream, place: tuple[range, range], out: Block) -> None:
+    """Write the block into these rows and entries of a larger one."""
+    (rows, entries), pattern = place, stream.stage.pattern
+    block = collect(stream, out.dtype) if pattern is None else stream.whole(pattern)
+    if len(block.data) != len(entries):
+        raise FormatError(f"a block holds {len(block.data)} entries, not {len(entries)} as stated")
+    part, ends = slice(entries.start, entries.stop), out.indptr[rows.start + 1 : rows.stop + 1]
+    if pattern is None:
+        out.data[part] = block.data
+    else:
+        _write_values(stream, _cuts(stream), block.indptr, out.data[part])
+    out.indices[part] = block.indices
+    np.add(block.indptr[1:], ends.dtype.type(entries.start), out=ends)
+
+
+def _cuts(stream: Stream) -> list[int]:
+    one_pass = isinstance(stream.stage, Map) and stream.stage.is_one_pass(stream)
+    return [0, stream.shape[0]] if one_pass else stream.cuts()
+
+
+def _write_values(stream: Stream, cuts: list[int], indptr: Buffer, data: Buffer) -> None:
+    for rows in stream.ranges(cuts):
+        first, last = int(indptr[rows.start]), int(indptr[rows.stop])
+        if isinstance(stream.stage, Map):
+            stream.stage.tile(stream, rows, data[first:last])
+        else:
+            data[first:last] = stream.stage.tile(stream, rows).data
 
 
 def _compact(block: Block) -> Block:

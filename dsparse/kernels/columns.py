@@ -1,5 +1,7 @@
 """Selecting, moving and joining the columns of blocks."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from dsparse.blocks import (
 )
 from dsparse.kernels import backend
 from dsparse.kernels.canonical import sort_rows
-from dsparse.kernels.elementwise import align, keep_entries
+from dsparse.kernels.elementwise import keep_entries, merge_ids
 from dsparse.kernels.pieces import interleave
 from dsparse.kernels.rows import Selection, as_ids, places_in, select
 
@@ -75,14 +77,25 @@ def place_columns(block: Block, columns: Selection, ncols: int) -> Block:
     return renumber(block, select(columns, block.indices.astype(np.int64)), ncols)
 
 
+def _join_stored(axis: int, blocks: Sequence[RowSparse]) -> RowSparse:
+    first, left = blocks[0], 0
+    xp, shape = namespace(first.data), list(first.shape)
+    shape[axis] = sum(block.shape[axis] for block in blocks)
+    ids = reduce(lambda a, b: merge_ids(a, b, union=True)[0], [block.indices for block in blocks])
+    data = xp.zeros((len(ids), *shape[1:]), first.dtype)
+    for block in blocks:
+        window = (*[slice(None)] * (axis - 1), slice(left, left + block.shape[axis]))
+        data[xp.searchsorted(ids, block.indices), *window] = block.data
+        left += block.shape[axis]
+    return RowSparse(data, ids, tuple(shape))
+
+
 def join_columns(axis: int, *blocks: Block) -> Block:
     """Blocks of one height, side by side."""
     first = blocks[0]
     xp = namespace(first.data)
     if isinstance(first, RowSparse):
-        for block in blocks:
-            first, _ = align(first, block)
-        return with_data(first, xp.concatenate([align(first, b)[1].data for b in blocks], axis))
+        return _join_stored(axis, blocks)
     edges = offsets_from(np.array([block.shape[1] for block in blocks])).tolist()
     ids = xp.arange(first.shape[0], dtype=np.int64)
     shifted = [

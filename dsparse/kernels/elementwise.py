@@ -1,10 +1,9 @@
 """Elementwise operators on blocks: chains of steps on one pattern, and merges of two."""
 
+import math
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from dsparse.blocks import Block, Buffer, RowSparse, namespace, with_data
 from dsparse.kernels import backend
@@ -43,9 +42,21 @@ def _at_entries(block: Block, kind: str, operand: Any) -> Any:
     return backend(block.data).gather(operand.reshape(-1), block)
 
 
+def _stored_tiles(block: RowSparse) -> list[slice]:
+    """Runs of stored rows, so few that several temporaries of their size stay in cache."""
+    height = max(1, backend(block.data).TILE_ENTRIES // 4 // max(math.prod(block.shape[1:]), 1))
+    return [slice(top, top + height) for top in range(0, len(block.indices), height)]
+
+
 def apply_steps(block: Block, steps: Sequence[Bound], out: Buffer | None = None) -> Block:
     """A chain of steps on a block's values. The last one writes into ``out``, if given."""
     kernels = backend(block.data)
+    if isinstance(block, RowSparse) and steps and len(tiles := _stored_tiles(block)) > 1:
+        out = namespace(block.data).empty(block.data.shape, steps[-1][0].dtype)
+        for rows in tiles:
+            tile = RowSparse(block.data[rows], block.indices[rows], block.shape)
+            apply_steps(tile, steps, out[rows])
+        return with_data(block, out)
     generate = not isinstance(block, RowSparse) and len(block.data) >= kernels.GENERATE_FROM
     runs: list[list[Bound]] = []
     for (generated, _), run in groupby(
@@ -81,33 +92,50 @@ def align(a: Block, b: Block, union: bool = True) -> tuple[Block, Block]:
     return backend(a.data).align(a, b, union)
 
 
+def merge_ids(a: Buffer, b: Buffer, union: bool) -> tuple[Buffer, list[Buffer]]:
+    """The union or intersection of sorted ids, and the place of each in either list, or -1."""
+    xp = namespace(a)
+    every = xp.concatenate([a, b])
+    order = xp.argsort(every, kind="stable")  # on the CPU, one merge of the two sorted runs
+    every, repeated = every[order], xp.zeros(len(every) + 1, bool)
+    repeated[1:-1] = every[1:] == every[:-1]
+    first = xp.flatnonzero(~repeated[:-1] if union else repeated[1:])
+    in_a, in_b = order[first], order[first + repeated[first + 1]] - len(a)
+    return every[first], [xp.where(in_a < len(a), in_a, -1), xp.maximum(in_b, -1)]
+
+
+def _padded_rows(block: RowSparse, places: Buffer) -> Buffer:
+    if not len(block.data):
+        return namespace(places).zeros((len(places), *block.shape[1:]), block.dtype)
+    rows = block.data.take(places, axis=0)
+    rows[namespace(places).flatnonzero(places < 0)] = 0
+    return rows
+
+
 def _align_rows(a: RowSparse, b: RowSparse, union: bool) -> tuple[Block, Block]:
     if a.indices is b.indices:
         return a, b
-    xp = namespace(a.data)
-    every = xp.concatenate([a.indices, b.indices])
-    order = xp.argsort(every, kind="stable")  # on the CPU, one merge of the two sorted runs
-    every, repeated = every[order], xp.zeros(len(every), bool)
-    repeated[1:] = every[1:] == every[:-1]
-    if not union:
-        second = xp.flatnonzero(repeated)
-        ids, picks = every[second], (order[second - 1], order[second] - len(a.indices))
-        return RowSparse(a.data[picks[0]], ids, a.shape), RowSparse(b.data[picks[1]], ids, b.shape)
-    ids, places = every[~repeated], xp.empty(len(every), np.int64)
-    places[order] = xp.cumsum(~repeated) - 1
+    ids, places = merge_ids(a.indices, b.indices, union)
+    a, b = (
+        RowSparse(x.data if len(ids) == len(x.indices) else _padded_rows(x, own), ids, x.shape)
+        for x, own in zip((a, b), places)
+    )
+    return a, b
 
-    def on_ids(block: RowSparse, own: Buffer) -> RowSparse:
-        if len(ids) == len(block.indices):
-            return RowSparse(block.data, ids, block.shape)
-        data = xp.zeros((len(ids), *block.shape[1:]), block.dtype)
-        data[own] = block.data
-        return RowSparse(data, ids, block.shape)
 
-    return on_ids(a, places[: len(a.indices)]), on_ids(b, places[len(a.indices) :])
+def _combine_rows(a: RowSparse, b: RowSparse, step: Step) -> RowSparse:
+    ids, places = merge_ids(a.indices, b.indices, union=not step.keeps_zero)
+    out = RowSparse(namespace(ids).empty((len(ids), *a.shape[1:]), step.dtype), ids, a.shape)
+    for rows in _stored_tiles(out):
+        padded = [_padded_rows(x, own[rows]) for x, own in zip((a, b), places)]
+        evaluate(step, padded, out.data[rows])
+    return out
 
 
 def combine(a: Block, b: Block, step: Step) -> Block:
     """A binary step on two sparse blocks. The result may store zeros."""
+    if isinstance(a, RowSparse) and a.indices is not b.indices:
+        return _combine_rows(a, b, step)
     a, b = align(a, b, union=not step.keeps_zero)
     out = backend(a.data).scratch(a.data.shape, step.dtype)
     return with_data(a, evaluate(step, (a.data, b.data), out))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dsparse.blocks import Block, Buffer, RowSparse, index_dtype, make_csr, offsets_from
+from dsparse.blocks import Block, Buffer, RowSparse, empty_csr, index_dtype, make_csr, offsets_from
 from dsparse.kernels import backend, backend_for
-from dsparse.kernels.convert import from_coordinates, move_block, to_row_sparse
+from dsparse.kernels.convert import move_block, to_row_sparse
 from dsparse.kernels.elementwise import keep_entries
 from dsparse.kernels.positions import coordinates
 from dsparse.kernels.rows import as_ids, take_rows
@@ -143,15 +143,15 @@ def diagonal_block(
     rows: range, ncols: int, offsets: Sequence[int], dtype: Any, device: str, *diagonals: Buffer
 ) -> Block:
     """``diagonals[d]`` holds a value for each row that ``offsets[d]`` crosses, or one for all."""
-    spans = [range(max(rows.start, -offset), min(rows.stop, ncols - offset)) for offset in offsets]
-    nothing = [np.empty(0, np.int64)]
-    row = np.concatenate(nothing + [as_ids(span) - rows.start for span in spans])
-    column = np.concatenate(nothing + [as_ids(span) + k for span, k in zip(spans, offsets) if span])
-    data = [np.broadcast_to(values, len(span)) for values, span in zip(diagonals, spans)]
-    block = from_coordinates(
-        np.concatenate([np.empty(0, dtype), *data]), row, column, (len(rows), ncols)
-    )
-    return move_block(keep_entries(block, block.data != 0), device)
+    crossing = {
+        offset + rows.start: values
+        for offset, values in zip(offsets, diagonals)
+        if max(rows.start, -offset) < min(rows.stop, ncols - offset)
+    }
+    if not crossing:
+        return empty_csr((len(rows), ncols), dtype, device)
+    block = backend_for("cpu").from_diagonals((len(rows), ncols), [*crossing], [*crossing.values()])
+    return move_block(block, device)
 
 
 def share_of(block: Block, rows: Any, seed: int, low: float, high: float) -> Block:

@@ -10,6 +10,7 @@ from dsparse.blocks import (
     Buffer,
     Piece,
     RowSparse,
+    full_csr,
     index_dtype,
     make_csr,
     namespace,
@@ -18,7 +19,7 @@ from dsparse.blocks import (
 )
 from dsparse.kernels import backend
 from dsparse.kernels.canonical import canonical
-from dsparse.kernels.convert import from_dense
+from dsparse.kernels.elementwise import drop_zeros
 from dsparse.kernels.rows import between, locate
 
 
@@ -61,7 +62,7 @@ def transposed(block: Block, rows: range, height: int) -> Piece:
     xp = namespace(block.data)
     if isinstance(block, RowSparse):
         stored = len(block.indices)
-        piece = transposed(from_dense(block.data, row_sparse=False), range(stored), stored)
+        piece = transposed(drop_zeros(full_csr(block.data)), range(stored), stored)
         columns = (block.indices + rows.start)[piece.block.indices]
         return Piece(piece.ids, make_csr(piece.block.data, columns, piece.block.indptr, height))
     if block.shape[1] <= 4 * len(block.data):

@@ -166,10 +166,13 @@ def place_partial(
         stream.kernels.find_extremes(tile, axis, stream.row_ids(where), largest, *lanes)
     height, width = stream.shape
     length = {None: height * width, 0: height, 1: width}[axis]
-    zeros = (xp.zeros(count, dtype), xp.where(first_gap < length, first_gap, -1))
-    best, place = _first_best((best, place), zeros, largest)
+    # A lane with nothing stored has a best of zero, and a place of -1, which is last if unsigned.
+    ties = (best == 0) & (first_gap.view(np.uint64) < place.view(np.uint64))
+    loses = (best < 0 if largest else best > 0) & (best == best)
+    gap_wins = (first_gap < length) & (loses | ties)
+    best, place = xp.where(gap_wins, dtype.type(0), best), xp.where(gap_wins, first_gap, place)
     before = {None: rows.start * width, 0: rows.start, 1: 0}[axis]
-    return best, xp.where(place < 0, -1, place + before)
+    return best, xp.where(place < 0, -1, place + before) if before else place
 
 
 def column_major_partial(

@@ -18,6 +18,8 @@ from dsparse.kernels import backend
 
 #: Row or column numbers: a ``range``, or an int64 array in any order, with repeats or not.
 Selection: TypeAlias = Any
+#: From this many ids on, a table can repay its making, where each search would miss the cache.
+_TABLE_FROM = 1 << 12
 
 
 def as_slice(rows: range) -> slice:
@@ -44,7 +46,12 @@ def locate(sorted_ids: Buffer, wanted: Buffer) -> tuple[Buffer, Buffer]:
     xp = namespace(sorted_ids)
     if not len(sorted_ids):
         return xp.zeros(wanted.shape, bool), xp.empty(0, np.int64)
-    places = xp.minimum(xp.searchsorted(sorted_ids, wanted), len(sorted_ids) - 1)
+    if wanted.size >= _TABLE_FROM and (last := int(sorted_ids[-1])) < 4 * wanted.size:
+        table = xp.zeros(last + 1, np.int64)
+        table[sorted_ids] = xp.arange(len(sorted_ids))
+        places = table[wanted.clip(0, last)]
+    else:
+        places = xp.minimum(xp.searchsorted(sorted_ids, wanted), len(sorted_ids) - 1)
     found = sorted_ids[places] == wanted
     return found, places[found]
 

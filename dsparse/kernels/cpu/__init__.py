@@ -2,7 +2,9 @@
 
 from dsparse.kernels.cpu.arrange import disorder, group_by_row, reduce_runs, transpose
 from dsparse.kernels.cpu.dense_products import multiply_dense, sample_dense
+from dsparse.kernels.cpu.diagonals import from_diagonals
 from dsparse.kernels.cpu.entries import expand, gather, lookup, mark_columns, scatter
+from dsparse.kernels.cpu.extremes import find_extremes
 from dsparse.kernels.cpu.generated import GENERATE_FROM, run_generated
 from dsparse.kernels.cpu.memory import (
     TILE_ENTRIES,
@@ -20,7 +22,6 @@ from dsparse.kernels.cpu.reduce import (
     add_moments,
     add_squares,
     add_sums,
-    find_extremes,
 )
 from dsparse.kernels.cpu.sample import bernoulli_rows, uniforms
 from dsparse.kernels.cpu.select import (

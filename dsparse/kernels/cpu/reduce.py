@@ -11,7 +11,6 @@ from dsparse.kernels.cpu.jit import (
     kernel,
     numbers,
     signed,
-    structure,
     summing_kernel,
     unsigned,
 )
@@ -100,8 +99,20 @@ def _add_terms(block: Block, axis: int | None, squared: bool, sums: Buffer) -> N
         _sum_segments(_segments(block, axis), data, squared, sums)
 
 
+@kernel
+def _count_columns(indices: Buffer, counts: Buffer) -> None:
+    for start in range(0, len(indices), _RUN):
+        for k in _run_from(start, indices, indices):
+            counts[indices[k]] += 1
+
+
 def add_sums(block: Block, axis: int | None, sums: Buffer) -> None:
-    _add_terms(block, axis, False, sums)
+    if block.dtype != bool or (axis is not None and not block.data.all()):
+        _add_terms(block, axis, False, sums)
+    elif axis == 0:
+        _count_columns(bits(block.indices), sums)
+    else:
+        sums += np.count_nonzero(block.data) if axis is None else np.diff(block.indptr)
 
 
 @kernel
@@ -180,82 +191,3 @@ def add_moments(block: Block, axis: int | None, state: Buffer) -> None:
         _moment_columns(bits(block.indices), numbers(block.data), state.reshape(-1))
     else:
         _moment_segments(_segments(block, axis), numbers(block.data), state)
-
-
-@inline
-def _beats(a: Any, b: Any, largest: bool) -> bool:
-    """NumPy's order: the first NaN wins, and complex numbers go by real part, then imaginary."""
-    if a != a or b != b:
-        return b == b
-    if largest:
-        return a.real > b.real or (a.real == b.real and a.imag > b.imag)
-    return a.real < b.real or (a.real == b.real and a.imag < b.imag)
-
-
-@kernel
-def _extreme_rows(
-    indptr: Buffer,
-    indices: Buffer,
-    data: Buffer,
-    starts: Buffer,
-    separate: bool,
-    largest: bool,
-    best: Buffer,
-    place: Buffer,
-    first_gap: Buffer,
-) -> None:
-    for row in range(len(indptr) - 1):
-        start, stop, lane = unsigned(indptr[row]), unsigned(indptr[row + 1]), row * separate
-        if start == stop:
-            continue
-        found, value = start, data[start]
-        for k in range(start, stop):
-            if _beats(data[k], value, largest):
-                found, value = k, data[k]
-        if place[lane] < 0 or _beats(value, best[lane], largest):
-            best[lane], place[lane] = value, starts[row] + signed(indices[found])
-        while start < stop and starts[row] + signed(indices[start]) == first_gap[lane]:
-            first_gap[lane] += 1
-            start += unsigned(1)
-
-
-@kernel
-def _extreme_columns(
-    indptr: Buffer,
-    indices: Buffer,
-    data: Buffer,
-    rows: Buffer,
-    largest: bool,
-    best: Buffer,
-    place: Buffer,
-    first_gap: Buffer,
-) -> None:
-    for i in range(len(indptr) - 1):
-        row = rows[i]
-        for k in range(unsigned(indptr[i]), unsigned(indptr[i + 1])):
-            lane = indices[k]
-            if place[lane] < 0 or _beats(data[k], best[lane], largest):
-                best[lane], place[lane] = data[k], row
-            if first_gap[lane] == row:
-                first_gap[lane] = row + 1
-
-
-def find_extremes(
-    block: Block,
-    axis: int | None,
-    rows: Buffer,
-    largest: bool,
-    best: Buffer,
-    place: Buffer,
-    first_gap: Buffer,
-) -> None:
-    """Update each lane's best stored value, its place, and the first place with nothing stored.
-
-    ``rows`` numbers the tile's rows. A place is a row, a column or, with no axis, a flat index.
-    """
-    data, state = numbers(block.data), (numbers(best), place, first_gap)
-    if axis == 0:
-        _extreme_columns(*structure(block), data, rows, largest, *state)
-    else:
-        starts = rows * (0 if axis == 1 else block.shape[1])
-        _extreme_rows(*structure(block), data, starts, axis == 1, largest, *state)

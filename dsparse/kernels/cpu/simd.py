@@ -60,8 +60,8 @@ def _leading(context: Any, builder: Any, kind: Any, count: Any, lanes: int) -> A
     return builder.icmp_signed("<", numbers, _repeat(builder, count, lanes))
 
 
-def _masked_load(builder: Any, address: Any, mask: Any, vector: Any) -> Any:
-    args = [builder.bitcast(address, vector.as_pointer()), _I32(1), mask, vector(None)]
+def _masked_load(builder: Any, address: Any, mask: Any, vector: Any, rest: Any = None) -> Any:
+    args = [builder.bitcast(address, vector.as_pointer()), _I32(1), mask, rest or vector(None)]
     return _call(builder, f"llvm.masked.load.{_suffix(vector)}.p0", vector, args)
 
 
@@ -97,6 +97,18 @@ def load(typing: Any, array: Any, offset: Any, count: Any) -> Any:
         return _masked_load(builder, address, mask, context.get_value_type(vector))
 
     return vector(array, offset, count), generate
+
+
+@intrinsic
+def load_over(typing: Any, array: Any, offset: Any, count: Any, rest: Any) -> Any:
+    """``count`` elements, then the remaining lanes of the vector ``rest``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = _leading(context, builder, count, args[2], rest.lanes)
+        address = _address(context, builder, signature.args, args)
+        return _masked_load(builder, address, mask, args[3].type, args[3])
+
+    return rest(array, offset, count, rest), generate
 
 
 @intrinsic
@@ -255,12 +267,47 @@ _define_operator(operator.and_, "and_")
 _define_operator(operator.rshift, "lshr")
 
 
+def _better(builder: Any, dtype: Any, a: Any, b: Any, largest: Any) -> Any:
+    if isinstance(dtype, types.Float):
+        compare = builder.fcmp_ordered
+    else:
+        compare = builder.icmp_signed if dtype.signed else builder.icmp_unsigned
+    wins = builder.select(largest, compare(">", b, a), compare("<", b, a))
+    if isinstance(dtype, types.Float):
+        wins = builder.or_(wins, builder.fcmp_unordered("uno", b, b))
+    return builder.select(wins, b, a)
+
+
 @intrinsic
-def equal_lanes(typing: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane in which two vectors of integers agree."""
+def better(typing: Any, a: Any, b: Any, largest: Any) -> Any:
+    """The larger or the smaller of each pair of lanes. NaN wins either way."""
+    return a(a, b, types.boolean), lambda _, builder, __, args: _better(builder, a.dtype, *args)
+
+
+@intrinsic
+def spread_best(typing: Any, vector: Any, largest: Any) -> Any:
+    """The best of the lanes, as ``better`` judges, in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _as_word(builder, builder.icmp_unsigned("==", *args))
+        best, gap = args[0], vector.lanes
+        while gap := gap // 2:
+            order = ir.VectorType(_I32, vector.lanes)([i ^ gap for i in range(vector.lanes)])
+            partners = builder.shuffle_vector(best, best, order)
+            best = _better(builder, vector.dtype, best, partners, args[1])
+        return best
+
+    return vector(vector, types.boolean), generate
+
+
+@intrinsic
+def equal_lanes(typing: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which two vectors agree, or ``a`` is NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not isinstance(a.dtype, types.Float):
+            return _as_word(builder, builder.icmp_unsigned("==", *args))
+        missing = builder.fcmp_unordered("uno", args[0], args[0])
+        return _as_word(builder, builder.or_(builder.fcmp_ordered("==", *args), missing))
 
     return types.uint64(a, b), generate
 

@@ -9,12 +9,22 @@ from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.cpu.jit import bits, inline, kernel, signed, structure, unsigned
 from dsparse.kernels.cpu.memory import scratch, zeros
 from dsparse.kernels.cpu.panels import FLOAT32_TERMS, fetch_panel_ahead, load_panel
-from dsparse.kernels.cpu.simd import lanes, load, multiply_add, prefetch, read_ahead, splat, store
+from dsparse.kernels.cpu.simd import (
+    VECTOR_BYTES,
+    lanes,
+    load,
+    multiply_add,
+    prefetch,
+    read_ahead,
+    splat,
+    store,
+)
 from dsparse.kernels.cpu.vector_products import add_transposed_times_vector
 
 #: Terms are counted after a batch of rows is added, so a column can get this many more.
 _BATCH_ROWS = 64
 _COUNTED_TERMS = FLOAT32_TERMS - _BATCH_ROWS
+_PADDED_BYTES = 1 << 20
 _GRAM_TILE = 1 << 18
 
 
@@ -37,15 +47,15 @@ def _add_scaled(sums: Buffer, at: int, count: int, value: Any, vector: Any) -> N
 def _add_rows(
     indptr: Buffer, indices: Buffer, data: Buffer, x: Buffer, width: int, sums: Buffer
 ) -> None:
-    step = lanes(x)
+    step, stride = lanes(x), sums.shape[1]
     for row in range(unsigned(len(indptr) - 1)):
         for left in range(0, width, 4 * step):
             count = width - left
             a, b, c, d = load_panel(x, signed(row) * width + left, count)
             for k in range(unsigned(indptr[row]), unsigned(indptr[row + unsigned(1)])):
                 read_ahead(data, k)
-                fetch_panel_ahead(sums, width, left, indices, k)
-                at, value = signed(indices[k]) * width + left, splat(data[k])
+                fetch_panel_ahead(sums, stride, left, indices, k)
+                at, value = signed(indices[k]) * stride + left, splat(data[k])
                 _add_scaled(sums, at, count, value, a)
                 if count > step:
                     _add_scaled(sums, at + step, count - step, value, b)
@@ -86,7 +96,7 @@ def _add_float32_rows(
             column = full[i]
             if slots[column] == 0:
                 slots[column] = used = used + 1
-            source, target = sums[column * width :], wide[slots[column] - 1]
+            source, target = sums[column], wide[slots[column] - 1]
             for j in range(unsigned(width)):
                 target[j] += source[j]
                 source[j] = 0
@@ -97,8 +107,14 @@ class TransposedProduct:
     """The running sum of ``tile.T @ x`` over tiles."""
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        by_vectors = len(shape) == 2 and shape[1] != 1 and dtype.kind != "c"
-        self._sums = zeros(shape, dtype if by_vectors else accumulator(dtype))
+        self._shape = shape
+        if shape[1:] in ((), (1,)) or dtype.kind == "c":
+            self._sums = zeros(shape, accumulator(dtype))
+        else:
+            # A load waits for any earlier store within a vector of it, even to another row.
+            padded = shape[1] + -shape[1] % (VECTOR_BYTES // dtype.itemsize)
+            pads = shape[0] * padded * dtype.itemsize <= _PADDED_BYTES
+            self._sums = zeros((shape[0], padded) if pads else shape, dtype)
         # Only the columns that fill up get a float64 row, and the rest are never touched.
         long = shape[0] if self._sums.dtype == np.float32 else 0
         self._terms, self._full = np.zeros(long, np.uint16), np.empty(long, np.int64)
@@ -106,11 +122,11 @@ class TransposedProduct:
         self._wide = np.zeros((long, shape[-1]), np.float64)
 
     def add(self, block: Block, x: Buffer) -> None:
-        sums, arguments = self._sums.reshape(-1), (*structure(block), block.data)
+        sums, arguments = self._sums, (*structure(block), block.data)
         if x.shape[1:] in ((), (1,)):
-            add_transposed_times_vector(block, x.reshape(-1), sums)
+            add_transposed_times_vector(block, x.reshape(-1), sums.reshape(-1))
         elif x.dtype.kind == "c":
-            _add_complex_rows(*arguments, x, self._sums)
+            _add_complex_rows(*arguments, x, sums)
         elif x.dtype == np.float32:
             state = (self._terms, self._full, self._slots, self._wide), self._used
             self._used = _add_float32_rows(*arguments, x.reshape(-1), x.shape[1], sums, *state)
@@ -118,10 +134,13 @@ class TransposedProduct:
             _add_rows(*arguments, x.reshape(-1), x.shape[1], sums)
 
     def result(self) -> Buffer:
+        sums = self._sums
+        if sums.shape != self._shape:
+            sums = np.ascontiguousarray(sums[:, : self._shape[1]])
         if self._used:
             long = np.flatnonzero(self._slots)
-            self._sums[long] += self._wide[self._slots[long] - 1]
-        return self._sums
+            sums[long] += self._wide[self._slots[long] - 1]
+        return sums
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The primitives of ``kernels``, for cupyx and CuPy buffers. Each is described in ``cpu``."""
 
-# Random patterns are drawn, and operands copied, on the host whatever the device.
-from dsparse.kernels.cpu import bernoulli_rows, map_in_threads
+# Random patterns and diagonals are made, and operands copied, on the host whatever the device.
+from dsparse.kernels.cpu import bernoulli_rows, from_diagonals, map_in_threads
 from dsparse.kernels.cuda.arrange import disorder, group_by_row, reduce_runs, transpose
 from dsparse.kernels.cuda.dense_products import (
     TransposedProduct,

@@ -1,0 +1,101 @@
+"""Rewrites and short cuts, which must change no value."""
+
+import subprocess
+import sys
+
+import dask
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+from oracle import check, full_shapes, pairs, sample, sparse, tiny_tiles
+
+import dsparse as ds
+
+STATISTICS = [
+    lambda a, **axis: a.sum(**axis),
+    lambda a, **axis: a.mean(**axis),
+    lambda a, **axis: a.std(ddof=1, **axis),
+    lambda a, **axis: a.norm(**axis),
+    lambda a, **axis: a.norm(1, **axis),
+    lambda a, **axis: a.norm(3, **axis),
+    lambda a, **axis: a.max(**axis),
+    lambda a, **axis: a.argmax(**axis),
+    lambda a, **axis: a.getnnz(**axis),
+    lambda a, **axis: a.count_nonzero(**axis),
+    lambda a, **axis: abs(a).sum(**axis),
+]
+
+
+@given(pairs(full_shapes), st.sampled_from(STATISTICS), st.sampled_from([0, 1]), st.booleans())
+def test_scaling_by_the_arrays_own_statistic(pair, statistic, axis, keepdims):
+    a, x = pair
+    lazy = statistic(a, axis=axis, keepdims=keepdims)
+    lazy = lazy[:, None] if axis == 1 and not keepdims else lazy
+    with np.errstate(all="ignore"):
+        expected = x * lazy.compute()
+    expected[x == 0] = 0
+    with tiny_tiles():
+        check(a * lazy, expected)
+        check((a * lazy)[::-2], expected[::-2])
+
+
+def test_a_row_statistic_takes_no_tasks_of_its_own():
+    x = sample((9, 6))
+    rows, columns = (ds.asarray(x, stype=stype, device="cpu", chunks=3) for stype in ("csr", "csc"))
+    for source, scaled in (
+        (rows, rows / rows.norm(axis=1, keepdims=True)),
+        (rows, rows / rows.sum(axis=1)[:, None]),
+        (columns, columns / columns.sum(axis=0)),
+        (columns, columns / columns.norm(1, axis=0, keepdims=True)),
+    ):
+        assert len(scaled.__dask_graph__()) == 2 * source.npartitions
+
+
+def test_a_changed_statistic_is_used_as_it_is():
+    x = sample((6, 6), density=1)
+    a, sums = sparse(x), x.sum(axis=1, keepdims=True)
+    edited = a.sum(axis=1, keepdims=True)
+    edited[0] = 7
+    check(a * edited, x * np.r_[[[7]], sums[1:]])
+    check(a * a.sum(axis=1, keepdims=True)[::-1], x * sums[::-1])
+    check(a * a.sum(axis=1)[::-1, None], x * sums[::-1])
+    check(a * a.sum(axis=1), x * sums.T)
+    check(a.T * a.sum(axis=1)[:, None], x.T * sums)
+    check(a * 2 * a.sum(axis=1, keepdims=True), x * 2 * sums)
+
+
+@pytest.mark.parametrize("scheduler", [None, "sync", "processes"])
+@pytest.mark.parametrize("stype", ["csr", "csc"])
+def test_a_computed_chain_owns_its_buffers(scheduler, stype):
+    x = sample((9, 7))
+    a = ds.asarray(x, stype=stype, device="cpu", chunks=(3, 0, x.shape[stype == "csc"] - 3))
+    with dask.config.set(scheduler=scheduler):
+        result = (a * 2).compute()
+    np.testing.assert_array_equal(result.toarray(), x * 2)
+    result.data[:], result.indices[:], result.indptr[:] = 0, 0, 0
+    check(a, x)
+
+
+def test_a_new_constant_or_shape_compiles_nothing():
+    script = """
+import dask, numpy as np, dsparse as ds
+import gc, numba
+
+def work(height, width, constant):
+    a = ds.random((height, width), 0.3, seed=height, chunks=-1, device="cpu").persist()
+    v, x = np.full(width, constant), np.full((width, width // 50), constant)
+    scaled = (a * v * constant / a.sum(axis=1, keepdims=True)).norm()
+    dask.compute(scaled, a @ v, a @ x, a.T @ (a @ x), (a - a[::-1]).var(axis=0), a.max(axis=1))
+
+def signatures():
+    kernels = (x for x in gc.get_objects() if isinstance(x, numba.core.dispatcher.Dispatcher))
+    return sum(len(kernel.signatures) for kernel in kernels)
+
+work(900, 400, 2.0)
+before = signatures()
+work(1234, 1077, 0.37)
+print(before, signatures())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    before, after = map(int, done.stdout.split() or pytest.fail(done.stderr))
+    assert after == before > 5

@@ -107,6 +107,14 @@ def mesh(entries, rng):
     return {"A": a, "v": _dense(rng, a.shape[1])}
 
 
+def system(entries, rng):
+    """A 27-point Laplacian."""
+    a = stencil(entries, rng, np.float64)
+    a.data[:] = -1
+    a.setdiag(26.1)
+    return {"A": a, "v": _dense(rng, a.shape[1], dtype=np.float64)}
+
+
 def real(entries, rng):
     a = stiffness(entries)
     if a is None:
@@ -114,9 +122,35 @@ def real(entries, rng):
     return {"A": a} | {name: _dense(rng, a.shape[0], dtype=np.float64) for name in "vw"}
 
 
+def _write_10x(a, path):
+    import h5py
+
+    ids = [np.arange(size).astype("S") for size in a.shape]
+    parts = {"data": a.data, "indices": a.indices, "indptr": a.indptr, "shape": a.shape[::-1]}
+    kinds = {"feature_type": b"Gene Expression", "genome": b"test"}
+    features = {"id": ids[1], "name": ids[1]} | {
+        k: np.full(a.shape[1], x) for k, x in kinds.items()
+    }
+    with h5py.File(path, "w") as file:
+        for name, values in (parts | {"barcodes": ids[0]}).items():
+            file.create_dataset(f"matrix/{name}", data=values, compression="gzip", shuffle=True)
+        for name, values in features.items():
+            file[f"matrix/features/{name}"] = values
+
+
+def triplets(a):
+    """A PyArrow table of the stored entries."""
+    import pyarrow as pa
+
+    entries = a.tocoo(copy=False)
+    return pa.table({"row": entries.row, "col": entries.col, "value": entries.data})
+
+
 def files(entries, rng):
     """Counts, and functions that write them in each format with that format's usual writer."""
     import anndata
+    import pyarrow.csv
+    import pyarrow.parquet
     from sklearn.datasets import dump_svmlight_file
 
     a = skewed(entries // 600, 30_000, entries, rng)
@@ -124,6 +158,12 @@ def files(entries, rng):
     few = reals.tocsr()[: len(a.indptr) // 8]
     return {
         "A": a,
+        "half": reals.tocsr(),
+        "few": few,
+        "half.csv": lambda path: pyarrow.csv.write_csv(triplets(reals.tocsr()), path),
+        "cells.parquet": lambda path: pyarrow.parquet.write_table(triplets(a), path),
+        "cells.h5ad": anndata.AnnData(sp.csr_matrix(a)).write_h5ad,
+        "cells.h5": lambda path: _write_10x(a, path),
         "by_rows.mtx": lambda path: scipy.io.mmwrite(path, reals.tocsr()),
         "by_columns.mtx": lambda path: scipy.io.mmwrite(path, reals.tocsc()),
         "rows.svm": lambda path: dump_svmlight_file(few, np.ones(few.shape[0]), str(path)),
@@ -150,6 +190,24 @@ def save(arrays, folder):
             sp.save_npz(folder / name, array, compressed=False)
         else:
             np.save(folder / name, array)
+
+
+def read_back(path):
+    """What a job wrote, by a reader that is not dsparse's."""
+    import anndata
+    import pandas as pd
+    from sklearn.datasets import load_svmlight_file
+
+    if path.suffix == ".parquet":
+        frame = pd.read_parquet(path)
+        return sp.csr_array((frame["value"], (frame["row"], frame["col"])))
+    return {
+        ".mtx": scipy.io.mmread,
+        ".npz": sp.load_npz,
+        ".svm": lambda path: load_svmlight_file(str(path))[0],
+        ".h5ad": lambda path: anndata.read_h5ad(path).X,
+        ".zarr": lambda path: anndata.read_zarr(path).X,
+    }[path.suffix](path)
 
 
 def load(folder):

@@ -44,9 +44,22 @@ JOBS = [
     Job("transpose to CSR", "transpose", "graph", "other"),
     Job("`(A * v / w[:, None]).norm()`", "scaled_norm", "real", "other"),
     Job("`A @ x`", "times_vector", "real", "other"),
+    Job("`svds`, 10 values", "svds", "factors", "other"),
+    Job("`cg`, 30 steps", "cg", "system", "other"),
+    Job("`grad.matmul`", "product_gradients", "counts", "other"),
     Job("read Matrix Market, in row order", "read_mtx_by_rows", "files", "file", 1.5),
     Job("read Matrix Market, in column order", "read_mtx_by_columns", "files", "file", 1.5),
     Job("read LIBSVM", "read_libsvm", "files", "file", 10),
+    Job("read CSV triplets", "read_csv", "files", "file"),
+    Job("read Parquet triplets", "read_parquet", "files", "file"),
+    Job("read `.h5ad`", "read_h5ad", "files", "file"),
+    Job("read 10x `.h5`", "read_10x", "files", "file"),
+    Job("read `.npz`", "read_npz", "files", "file"),
+    Job("write Matrix Market", "write_mtx", "files", "file"),
+    Job("write LIBSVM", "write_libsvm", "files", "file"),
+    Job("write Parquet triplets", "write_parquet", "files", "file"),
+    Job("write `.h5ad`", "write_h5ad", "files", "file"),
+    Job("write `.npz`", "write_npz", "files", "file"),
     Job("write a store", "write_store", "files", "file", 2),
     Job("read a store", "read_store", "files", "file", 2),
     Job("normalise, `log1p`, mean and variance, from disk", "moments_on_disk", "files", "file", 2),
@@ -60,6 +73,8 @@ JOBS = [
 
 DAMPING = 0.85
 PAGERANK_STEPS = 10
+CG_STEPS = 30
+SINGULAR_VALUES = 10
 TOP = 10
 COMPONENTS = 50
 TOTAL_COUNT = 1e4

@@ -100,8 +100,10 @@ def _run_job(name, contender, job, given, folder):
         return getattr(contender, job.function)(given)
 
     result, kept = call(), folder / "answers" / job.key
-    answers = [contender.answer(x) for x in (result if isinstance(result, tuple) else [result])]
-    answers = {str(i): x for i, x in enumerate(answers)}
+    answers = map(contender.answer, result if isinstance(result, tuple) else [result])
+    answers = {
+        str(i): inputs.read_back(x) if isinstance(x, Path) else x for i, x in enumerate(answers)
+    }
     if not kept.exists():
         inputs.save(answers, kept)
     expected = inputs.load(kept)

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from oracle import check
+from oracle import check, sample
 
 import dsparse as ds
 from dsparse.kernels import cpu
@@ -155,3 +155,9 @@ def test_rows_of_a_large_row_sparse_array():
     check(a * b, x * y)
     check(abs(a * w) * 2, abs(x * w) * 2)
     check(ds.hstack([a, b, a]), np.hstack([x, y, x]))
+
+
+@pytest.mark.parametrize("window", [(0, 1), (0, 900), (411, 1200), (1499, 1500), (700, 700)])
+def test_a_window_of_long_rows(window):
+    x = sample((12, 1500), "c16", 0.6)
+    check(ds.asarray(x, chunks=5)[:, slice(*window)], x[:, slice(*window)])

@@ -12,10 +12,11 @@ import scipy.sparse as sp
 import single_cell
 import text_matching
 from distributed import futures_of, wait
-from jobs import COMPONENTS, DAMPING, PAGERANK_STEPS, TOP, TOTAL_COUNT
+from jobs import CG_STEPS, COMPONENTS, DAMPING, PAGERANK_STEPS, SINGULAR_VALUES, TOP, TOTAL_COUNT
 
 import dsparse as ds
 from dsparse.graph.partition import current_client
+from peers.scipy_alone import output
 
 
 def cluster(workers):
@@ -34,7 +35,7 @@ def prepare(x):
 
 
 def answer(x):
-    x = ds.read_zarr(x) if isinstance(x, Path) else x
+    x = ds.read_zarr(x) if isinstance(x, Path) and x.suffix == ".zarr" else x
     return x.compute() if dask.is_dask_collection(x) else x
 
 
@@ -143,6 +144,21 @@ def pca(d):
     return result.explained_variance
 
 
+def svds(d):
+    left, values, _ = ds.linalg.svds(d.A, SINGULAR_VALUES, seed=0)
+    held(left)
+    return values
+
+
+def cg(d):
+    return ds.linalg.cg(d.A, d.v, rtol=0, maxiter=CG_STEPS)[0]
+
+
+def product_gradients(d):
+    sampled, rows = map(held, ds.grad.matmul(d.A, d.X, d.Y))
+    return sampled, rows.todense()
+
+
 def read_mtx_by_rows(d):
     return held(ds.read_mtx(d.folder / "by_rows.mtx"))
 
@@ -153,6 +169,51 @@ def read_mtx_by_columns(d):
 
 def read_libsvm(d):
     return held(ds.read_libsvm(d.folder / "rows.svm")[0])
+
+
+def read_csv(d):
+    return held(ds.read_triplets(d.folder / "half.csv"))
+
+
+def read_parquet(d):
+    return held(ds.read_triplets(d.folder / "cells.parquet"))
+
+
+def read_h5ad(d):
+    return held(ds.read_anndata(d.folder / "cells.h5ad"))
+
+
+def read_10x(d):
+    return held(ds.read_10x(d.folder / "cells.h5"))
+
+
+def read_npz(d):
+    return held(ds.load(d.folder / "A.npz"))
+
+
+def write_mtx(d):
+    d.half.to_mtx(path := output(d, "ours.mtx"), overwrite=True)
+    return path
+
+
+def write_libsvm(d):
+    d.few.to_libsvm(path := output(d, "ours.svm"), np.ones(d.few.shape[0]), overwrite=True)
+    return path
+
+
+def write_parquet(d):
+    d.A.to_parquet(path := output(d, "ours.parquet"), overwrite=True)
+    return path
+
+
+def write_h5ad(d):
+    d.A.to_anndata(path := output(d, "ours.h5ad"), overwrite=True)
+    return path
+
+
+def write_npz(d):
+    ds.save(path := output(d, "ours.npz"), d.A, overwrite=True)
+    return path
 
 
 def write_store(d):

@@ -50,5 +50,10 @@ def sampled_product(d):
     return torch.sparse.sampled_addmm(d.A, d.Y, d.X.T, beta=0)
 
 
+def product_gradients(d):
+    """SciPy has the faster transposed product, and no sampled one."""
+    return sampled_product(d), answer(d.A).T @ d.Y.numpy()
+
+
 def add(d):
     return d.A + d.B

@@ -13,6 +13,8 @@ import zarr
 from jobs import TOTAL_COUNT
 from scanpy.preprocessing._utils import _get_mean_var
 
+from peers.scipy_alone import output
+
 warnings.simplefilter("ignore")
 
 
@@ -21,7 +23,7 @@ def prepare(x):
 
 
 def answer(x):
-    return anndata.read_zarr(x).X if isinstance(x, Path) else dask.compute(x)[0]
+    return x if isinstance(x, Path) else dask.compute(x)[0]
 
 
 def _moments(cells):
@@ -42,6 +44,19 @@ def gene_moments(d):
 def group_means(d):
     d.A.obs["group"] = pd.Categorical(d.labels)
     return sc.get.aggregate(d.A, "group", "mean").layers["mean"]
+
+
+def read_h5ad(d):
+    return anndata.read_h5ad(d.folder / "cells.h5ad").X
+
+
+def read_10x(d):
+    return sc.read_10x_h5(d.folder / "cells.h5").X
+
+
+def write_h5ad(d):
+    d.A.write_h5ad(path := output(d, "theirs.h5ad"))
+    return path
 
 
 def write_store(d):

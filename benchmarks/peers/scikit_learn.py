@@ -3,11 +3,11 @@
 import numpy as np
 import references
 from jobs import COMPONENTS
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from peers.scipy_alone import answer, prepare  # noqa: F401
+from peers.scipy_alone import answer, output, prepare  # noqa: F401
 
 
 def tf_idf(d):
@@ -23,6 +23,11 @@ def pca(d):
 
 def read_libsvm(d):
     return load_svmlight_file(str(d.folder / "rows.svm"))[0]
+
+
+def write_libsvm(d):
+    dump_svmlight_file(d.few, np.ones(d.few.shape[0]), str(path := output(d, "theirs.svm")))
+    return path
 
 
 def text_job(d):

@@ -1,11 +1,15 @@
 """SciPy, written on the buffers wherever that beats its operators."""
 
+import inputs
 import numpy as np
 import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
 import references
 import scipy.io
 import scipy.sparse as sp
-from jobs import DAMPING, PAGERANK_STEPS, TOTAL_COUNT
+import scipy.sparse.linalg
+from jobs import CG_STEPS, DAMPING, PAGERANK_STEPS, SINGULAR_VALUES, TOTAL_COUNT
 
 
 def prepare(x):
@@ -174,6 +178,52 @@ def group_sums(a, labels, count):
 def group_means(d):
     sizes = np.bincount(d.labels)
     return group_sums(d.A, d.labels, len(sizes)) / sizes[:, None]
+
+
+def svds(d):
+    return scipy.sparse.linalg.svds(d.A, SINGULAR_VALUES, tol=1e-4, rng=0)[1][::-1]
+
+
+def cg(d):
+    return scipy.sparse.linalg.cg(d.A, d.v, rtol=0, maxiter=CG_STEPS)[0]
+
+
+def output(d, name):
+    """Apart from the inputs, among which any .npz file is loaded."""
+    (d.folder / "written").mkdir(exist_ok=True)
+    return d.folder / "written" / name
+
+
+def _from_table(table):
+    rows, columns, values = (column.to_numpy() for column in table.columns)
+    return sp.csr_array((values, (rows, columns)))
+
+
+def read_csv(d):
+    return _from_table(pyarrow.csv.read_csv(d.folder / "half.csv"))
+
+
+def read_parquet(d):
+    return _from_table(pyarrow.parquet.read_table(d.folder / "cells.parquet"))
+
+
+def read_npz(d):
+    return sp.load_npz(d.folder / "A.npz")
+
+
+def write_mtx(d):
+    scipy.io.mmwrite(path := output(d, "theirs.mtx"), d.half, symmetry="general")
+    return path
+
+
+def write_parquet(d):
+    pyarrow.parquet.write_table(inputs.triplets(d.A), path := output(d, "theirs.parquet"))
+    return path
+
+
+def write_npz(d):
+    sp.save_npz(path := output(d, "theirs.npz"), d.A, compressed=False)
+    return path
 
 
 def read_mtx_by_rows(d):

@@ -8,7 +8,7 @@ import numpy as np
 from dsparse.blocks import index_dtype, offsets_from
 from dsparse.expr.nodes import Layout, Node, Rowwise
 from dsparse.expr.rereading import on_last_reading
-from dsparse.expr.rows import on_common_blocks
+from dsparse.expr.rows import is_sorted, on_common_blocks
 from dsparse.graph.operands import Dense, Whole
 from dsparse.kernels import columns as kernels
 from dsparse.kernels.rows import Selection, as_ids
@@ -57,7 +57,7 @@ def take_columns(node: Node, selection: Selection, axis: int = 1) -> Node:
         return Rowwise(
             "take",
             layout,
-            (take_columns(node, distinct), *routes, len(selection)),
+            (take_columns(node, distinct), *routes, len(selection), is_sorted(selection)),
             kernels.spread,
             bound,
         )

@@ -56,12 +56,12 @@ def times_dense(node: Node, right: Any, dtype: Dtype) -> da.Array:
 def transposed_times_dense(node: Node, x: Any, dtype: Dtype) -> da.Array:
     """``node.T @ x``. Over very many columns, each partial covers one window of them."""
     dense, rest = operand(x, dtype), x.shape[1:]
-    node, rows = waiting_for(_working(node, dtype), dense, by_row=True), Rows(dense)
+    node, rows = waiting_for(node, dense, by_row=True), Rows(dense)
     lane_bytes = math.prod(rest) * (dense.dtype.itemsize if rest else 8)
     windows = column_windows(node.shape[1], lane_bytes)
     states = [
         fold(
-            take_columns(node, span),
+            _working(take_columns(node, span), dtype),
             "transposed_matmul",
             kernels.transposed_times_dense,
             [rows],

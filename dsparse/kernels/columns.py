@@ -43,13 +43,14 @@ def take_by_table(block: Block, table: Buffer, ncols: int) -> Block:
     return backend(block.data).remap_columns(block, table, ncols)
 
 
-def spread(block: Block, starts: Buffer, targets: Buffer, ncols: int) -> Block:
+def spread(block: Block, starts: Buffer, targets: Buffer, ncols: int, rising: bool) -> Block:
     """Copy column ``j`` to each of the columns ``targets[starts[j]:starts[j + 1]]``."""
     xp = namespace(block.data)
     routes = make_csr(xp.empty(len(targets), np.uint8), targets, starts, ncols)
     copies = backend(block.data).take_rows(routes, block.indices)
     data = backend(block.data).expand(block.data, copies)
-    return sort_rows(make_csr(data, copies.indices, copies.indptr[block.indptr], ncols))
+    block = make_csr(data, copies.indices, copies.indptr[block.indptr], ncols)
+    return block if rising else sort_rows(block)
 
 
 def spread_bound(block: Block, starts: Buffer, *_: Any) -> Buffer:

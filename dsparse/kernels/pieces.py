@@ -38,11 +38,12 @@ def compact_ids(ids: Buffer) -> tuple[Buffer, Buffer]:
     return xp.arange(low, high + 1, dtype=np.int64), ids - low if low else ids
 
 
-def _without_empty_rows(ids: Buffer, block: Block) -> Piece:
+def _with_few_empty_rows(ids: Buffer, block: Block) -> Piece:
     xp, indptr = namespace(ids), block.indptr
-    kept = xp.flatnonzero(indptr[1:] != indptr[:-1])
-    if len(kept) == len(ids):
+    filled = indptr[1:] != indptr[:-1]
+    if 4 * int(xp.count_nonzero(filled)) >= 3 * len(ids):
         return Piece(ids, block)
+    kept = xp.flatnonzero(filled)
     indptr = xp.concatenate([indptr[kept], indptr[-1:]])
     return Piece(ids[kept], make_csr(block.data, block.indices, indptr, block.shape[1]))
 
@@ -54,7 +55,7 @@ def from_triplets(rows: Buffer, columns: Buffer, data: Buffer, ncols: int) -> Pi
     width = index_dtype(len(ids), ncols, len(data))
     places, columns = xp.ascontiguousarray(places, width), xp.ascontiguousarray(columns, width)
     block = backend(data).group_by_row(places, columns, xp.ascontiguousarray(data), len(ids), ncols)
-    return _without_empty_rows(ids, block)
+    return _with_few_empty_rows(ids, block)
 
 
 def transposed(block: Block, rows: range, height: int) -> Piece:
@@ -70,7 +71,7 @@ def transposed(block: Block, rows: range, height: int) -> Piece:
     else:
         ids, places = compact_ids(block.indices)
         block = make_csr(block.data, places, block.indptr, len(ids))
-    return _without_empty_rows(ids, backend(block.data).transpose(block, rows.start, height))
+    return _with_few_empty_rows(ids, backend(block.data).transpose(block, rows.start, height))
 
 
 def moved(block: Block, rows: Buffer, targets: Buffer) -> Piece:
@@ -153,7 +154,7 @@ def merge(*pieces: Piece) -> Piece:
     )
     edges = offsets_from(np.array([len(piece.ids) for piece in filled])).tolist()
     block = _interleave_at(filled, [places[a:b] for a, b in itertools.pairwise(edges)], len(ids))
-    return Piece(ids, block) if _is_dense(filled[0]) else _without_empty_rows(ids, block)
+    return Piece(ids, block) if _is_dense(filled[0]) else _with_few_empty_rows(ids, block)
 
 
 def assemble(start: int, stop: int, duplicates: str | None, *pieces: Piece) -> Block:

@@ -66,8 +66,9 @@ def places_in(selection: Selection, ids: Buffer) -> tuple[Buffer, Buffer]:
     """As ``locate``, in a range of any length or a sorted array."""
     if not isinstance(selection, range):
         return locate(selection, ids)
-    places, remainder = divmod(ids.astype(np.int64, copy=False) - selection.start, selection.step)
-    found = (remainder == 0) & (places >= 0) & (places < len(selection))
+    distances = ids.astype(np.int64, copy=False) - selection.start
+    places = distances // selection.step  # vectorised, unlike divmod
+    found = (places * selection.step == distances) & (places >= 0) & (places < len(selection))
     return found, places[found]
 
 

@@ -4,6 +4,8 @@ An entry of a batch of rows becomes a 32-bit key: its row, its column, and a las
 for the second block. The two sorted lists of keys are merged without regard to rows.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dsparse.blocks import Block, Buffer
@@ -42,13 +44,38 @@ def _write_keys(block: Buffers, rows: range, shift: int, side: int, keys: Buffer
 
 
 @inline
+def _merge_step(keys: Buffer, state: tuple[Any, ...], merged: Buffer, at: int) -> tuple[Any, ...]:
+    high, i, j = state
+    first = step_if(keys[i] < keys[j])
+    low, high = merge_sorted(load(keys, j + (i - j) * first, GROUP), high)
+    store(merged, at, GROUP, low)
+    return high, i + first * unsigned(GROUP), j + (first ^ unsigned(1)) * unsigned(GROUP)
+
+
+@inline
+def _merge_from(keys: Buffer, second: int, count: int, rank: int) -> tuple[Any, ...]:
+    """The state of a merge that has given its first ``rank`` keys."""
+    low, high = max(0, rank - (count - second + _PADDING)), min(rank, second - _PADDING)
+    while low < high:
+        middle = (low + high) >> 1
+        below = signed(step_if(keys[unsigned(middle)] < keys[unsigned(second + rank - middle - 1)]))
+        low, high = low + (middle + 1 - low) * below, middle + (high - middle) * below
+    return load(keys, low, GROUP), unsigned(low + GROUP), unsigned(second + rank - low)
+
+
+@kernel
 def _merge(keys: Buffer, second: int, count: int, merged: Buffer) -> None:
-    high, i, j = load(keys, 0, GROUP), unsigned(GROUP), unsigned(second)
-    for at in range(0, count, GROUP):
-        first = step_if(keys[i] < keys[j])
-        low, high = merge_sorted(load(keys, j + (i - j) * first, GROUP), high)
-        i, j = i + first * unsigned(GROUP), j + (first ^ unsigned(1)) * unsigned(GROUP)
-        store(merged, at, GROUP, low)
+    """Each step waits for the one before, so three parts of the lists are merged side by side."""
+    part = count // (3 * GROUP) * GROUP
+    a = _merge_from(keys, second, count, 0)
+    b = _merge_from(keys, second, count, part)
+    c = _merge_from(keys, second, count, 2 * part)
+    for at in range(0, part, GROUP):
+        a = _merge_step(keys, a, merged, at)
+        b = _merge_step(keys, b, merged, at + part)
+        c = _merge_step(keys, c, merged, at + 2 * part)
+    for at in range(3 * part, count, GROUP):
+        c = _merge_step(keys, c, merged, at)
     merged[count] = _PAST_EVERY_KEY
 
 
@@ -74,7 +101,8 @@ def _merge_batches(
         _write_keys(a, range(top, bottom), column_bits + 1, 0, keys, 0)
         _write_keys(b, range(top, bottom), column_bits + 1, 1, keys, second)
         _merge(keys, second, count, merged)
-        carry = unsigned(0)
+        # Skipping the groups that keep nothing pays only where the branch is predictable.
+        carry, rare = unsigned(0), stored * unsigned(8 * GROUP) < i + j
         for group in range(count // GROUP + 1):
             at = group * GROUP
             live, key = (one << unsigned(min(count - at, GROUP))) - one, load(merged, at, GROUP)
@@ -85,9 +113,10 @@ def _merge_batches(
             kept, carry = from_a | from_b if union else both, both >> unsigned(GROUP - 1)
             read_ahead(a[2], i)
             read_ahead(b[2], j)
-            store_packed(indices, stored, kept, (key >> ones) & column_mask)
-            copy_spread(out_a, stored, kept, a[2], i, from_a)
-            copy_spread(out_b, stored, kept, b[2], j, from_b)
+            if kept or not rare:
+                store_packed(indices, stored, kept, (key >> ones) & column_mask)
+                copy_spread(out_a, stored, kept, a[2], i, from_a)
+                copy_spread(out_b, stored, kept, b[2], j, from_b)
             masks[unsigned(group)], before[unsigned(group)] = kept, stored
             i, j, stored = i + bit_count(from_a), j + bit_count(from_b), stored + bit_count(kept)
         for row in range(unsigned(top + 1), unsigned(bottom + 1)):

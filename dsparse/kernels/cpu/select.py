@@ -8,12 +8,16 @@ import numpy as np
 from dsparse.blocks import Block, Buffer, index_dtype, make_csr
 from dsparse.kernels.cpu.jit import bits, inline, kernel, moving, signed, unsigned
 from dsparse.kernels.cpu.memory import scratch
-from dsparse.kernels.cpu.simd import lanes, load, prefetch, step_if, store
+from dsparse.kernels.cpu.simd import lanes, load, prefetch, read_ahead, step_if, store
+
+#: In a row this long, finding a window's ends costs less than reading every entry.
+_SEARCHED_FROM = 256
 
 
 @inline
 def _copy(source: Buffer, start: int, target: Buffer, at: int, count: int) -> None:
-    for done in range(0, count, lanes(source)):
+    store(target, at, count, load(source, start, count))  # untested: short rows would mispredict
+    for done in range(lanes(source), count, lanes(source)):
         store(target, at + done, count - done, load(source, start + done, count - done))
 
 
@@ -157,6 +161,15 @@ def remap_columns(block: Block, table: Buffer, ncols: int) -> Block:
     return _filtered(_remap, block, ncols, table)
 
 
+@inline
+def _first_from(indices: Buffer, start: int, stop: int, column: int) -> int:
+    while start < stop:
+        middle = (start + stop) >> 1
+        below = signed(step_if(signed(indices[unsigned(middle)]) < column))
+        start, stop = start + (middle + 1 - start) * below, middle + (stop - middle) * below
+    return start
+
+
 @kernel
 def _window(
     indptr: Buffer,
@@ -170,7 +183,16 @@ def _window(
 ) -> int:
     stored = unsigned(0)
     for row in range(len(indptr) - 1):
-        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+        first, last = signed(indptr[row]), signed(indptr[row + 1])
+        read_ahead(indices, first)
+        if last - first > _SEARCHED_FROM:
+            first = _first_from(indices, first, last, start)
+            last = _first_from(indices, first, last, start + width)
+        elif first < last and (
+            signed(indices[last - 1]) < start or signed(indices[first]) - start >= width
+        ):
+            last = first
+        for k in range(unsigned(first), unsigned(last)):
             column = unsigned(indices[k]) - unsigned(start)
             out_indices[stored], out_data[stored] = column, data[k]
             stored += step_if(column < unsigned(width))

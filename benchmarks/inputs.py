@@ -127,10 +127,8 @@ def _write_10x(a, path):
 
     ids = [np.arange(size).astype("S") for size in a.shape]
     parts = {"data": a.data, "indices": a.indices, "indptr": a.indptr, "shape": a.shape[::-1]}
-    kinds = {"feature_type": b"Gene Expression", "genome": b"test"}
-    features = {"id": ids[1], "name": ids[1]} | {
-        k: np.full(a.shape[1], x) for k, x in kinds.items()
-    }
+    kinds = np.full(a.shape[1], b"Gene Expression")
+    features = {"id": ids[1], "name": ids[1], "feature_type": kinds, "genome": ids[1]}
     with h5py.File(path, "w") as file:
         for name, values in (parts | {"barcodes": ids[0]}).items():
             file.create_dataset(f"matrix/{name}", data=values, compression="gzip", shuffle=True)

@@ -25,9 +25,10 @@ def _megabytes(field):
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
-def peak_of(call):
+def peak_of(call, collect=True):
     """The call's result, and how far it raised the process's resident memory, in MB (Linux)."""
-    gc.collect()
+    if collect:
+        gc.collect()
     if sys.platform != "linux":
         return call(), float("nan")
     Path("/proc/self/clear_refs").write_text("5")

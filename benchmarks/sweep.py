@@ -14,8 +14,9 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
+from statistics import median_low
 
 import dask
 import inputs
@@ -39,7 +40,10 @@ SHAPES = {
 }
 #: A peer that took this many times as long as the best, and this long, is spared larger inputs.
 _HOPELESS_RATIO, _HOPELESS_SECONDS = 10, 0.02
-_SECONDS_EACH = 0.1
+#: A peer whose run takes longer gets no second one.
+_SLOW_SECONDS = 0.3
+#: Below this size a peer first has a run that is not timed, in which it may compile.
+_COMPILING_ENTRIES = 1e5
 
 
 def _pair(shape, stype, dtype, size, rng):
@@ -63,12 +67,6 @@ def _timed(contender, operation):
     return result, time.perf_counter() - start
 
 
-def _median(contender, operation, first):
-    if first > 3 * _SECONDS_EACH:
-        return first
-    return median_seconds(partial(contender.run, operation), _SECONDS_EACH, least=2)
-
-
 def _checker(operation, scipy_alone, result):
     def matches(answer):
         if not operation.repeatable:
@@ -83,28 +81,31 @@ def _checker(operation, scipy_alone, result):
 
 
 def _race(operation, ours, scipy_alone, peers):
-    """Peers that are far behind on their first run, or whose answer differs, get no second."""
+    """Those within reach of the best take turns, since a shared machine's speed drifts."""
     expected, first = _timed(scipy_alone, operation)
     matches = _checker(operation, scipy_alone, expected)
-    answer = ours.answer(ours.run(operation))
+    answer, megabytes = peak_of(partial(ours.run, operation), collect=False)
+    answer = ours.answer(answer)
     if not matches(answer):
         sys.exit(f"{operation.ours} differs from SciPy")
-    result_bytes = sizeof(answer)
+    times, result_bytes = {ours: [], scipy_alone: [first]}, sizeof(answer)
     del answer
-    megabytes = peak_of(partial(ours.run, operation))[1]
-    seconds = median_seconds(partial(ours.run, operation), _SECONDS_EACH, least=3)
-    times = {scipy_alone.title: _median(scipy_alone, operation, first)}
     for peer in peers:
+        if ours.names["size"] < _COMPILING_ENTRIES:
+            peer.run(operation)
         result, first = _timed(peer, operation)
-        if first > 2 * min(times.values()) and first > _HOPELESS_SECONDS:
-            compiles = ours.names["size"] < 1e5
-            times[peer.title] = _timed(peer, operation)[1] if compiles else first
-        elif (own := _median(peer, operation, first)) > min(times.values()) or matches(
-            peer.answer(result)
-        ):
-            times[peer.title] = own
+        if first > 2 * min(chain(*times.values())) or matches(peer.answer(result)):
+            times[peer] = [first]
         del result
-    return {"seconds": seconds, "peers": times, "megabytes": megabytes, "result": result_bytes}
+    best = min(chain(*times.values()))
+    close = [c for c, own in times.items() if c is ours or own[0] < min(2 * best, _SLOW_SECONDS)]
+    close += [scipy_alone] * (scipy_alone not in close and times[scipy_alone][0] < _SLOW_SECONDS)
+    for _ in range(5 if best < 0.03 else 3 if best < _SLOW_SECONDS else 1):
+        for contender in close:
+            times[contender].append(_timed(contender, operation)[1])
+    seconds = {contender.title: median_low(own) for contender, own in times.items()}
+    own = seconds.pop(ours.title)
+    return {"seconds": own, "peers": seconds, "megabytes": megabytes, "result": result_bytes}
 
 
 def sweep(case, options, hopeless):

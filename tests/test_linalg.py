@@ -161,3 +161,14 @@ def test_bad_ranks():
             solver(sparse(sample((5, 3))), 4)
         with pytest.raises(np.linalg.LinAlgError, match="NaN"):
             solver(sparse([[np.nan, 1], [2, 3]]), 1)
+
+
+@pytest.mark.parametrize("decay", [0.97, 0.5, 0.01])
+def test_the_iterated_solver_on_flat_and_steep_spectra(decay):
+    values = decay ** np.arange(4200.0).clip(max=150)
+    order = np.random.default_rng(0).permutation(4200)
+    a = ds.csr_array((values, (order, order[::-1])), (4200, 4200), chunks=2000)
+    left, found, right = ds.linalg.svds(a, 3, seed=0)
+    np.testing.assert_allclose(found, values[:3], rtol=1e-6)
+    np.testing.assert_allclose(right @ right.T, np.eye(3), atol=1e-10)
+    np.testing.assert_allclose((a @ right.T).compute(), left.compute() * found, atol=1e-9)

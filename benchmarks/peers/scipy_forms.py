@@ -39,6 +39,14 @@ def kept_rows(a, mask):
     return sp.csr_array((kept.data, kept.indices, offsets), a.shape)
 
 
+def on_rows(values, ids, height):
+    lengths, width = np.zeros(height + 1, np.int32), values.shape[1]
+    lengths[ids + 1] = width
+    columns = np.tile(np.arange(width, dtype=np.int32), len(ids))
+    buffers = values[ids.argsort()].reshape(-1), columns, lengths.cumsum(dtype=np.int32)
+    return sp.csr_array(buffers, (height, width))
+
+
 def sampled(a, u, v):
     """In runs, so that the gathered rows stay in cache."""
     ids, values = a.tocoo(copy=False), np.empty(a.nnz, u.dtype)

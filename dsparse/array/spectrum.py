@@ -15,6 +15,8 @@ Matrix = np.ndarray[Any, Any]
 _MAX_PASSES = 600
 _EXTRA_VECTORS = 6
 _BASIS_BLOCKS = 8
+#: Unit rows whose Gram matrix has no eigenvalue below this lose three digits at most to it.
+_INDEPENDENT = 1e-3
 
 
 def inexact(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -67,31 +69,25 @@ def iterated_eigenpairs(
     epsilon = np.finfo(dtype).eps
     tolerance, width = 1e-6 if epsilon < 1e-10 else 1e-3, min(size, k + _EXTRA_VECTORS)
     room = min(size, max(_BASIS_BLOCKS * width, 96))
-    basis, images = np.empty((size, room), wide, order="F"), np.empty((size, room), wide, order="F")
-    projected, used = np.zeros((room, room), wide), 0
-    block = rng.standard_normal((size, width)).astype(wide)
+    basis, projected = np.empty((room, size), wide), np.zeros((room, room), wide)
+    block, used = rng.standard_normal((width, size)).astype(wide), 0
     for _ in range(_MAX_PASSES):
         new = slice(used, min(used + width, room))
-        basis[:, new] = _orthonormal(block[:, : new.stop - used], basis[:, :used], rng)
-        images[:, new] = _check_finite(apply(basis[:, new]))
-        used = new.stop
-        projected[:used, new] = basis[:, :used].conj().T @ images[:, new]
+        basis[new] = _orthonormal(block[: new.stop - used], basis[:used], rng)
+        block, used = _check_finite(apply(basis[new].T)).T.astype(wide, order="C"), new.stop
+        projected[:used, new] = _remove_span(block, basis[:used]).T
         values, mix = scipy.linalg.eigh(projected[:used, :used], lower=False)
         values, mix = values[::-1], mix[:, ::-1]
-        vectors = basis[:, :used] @ mix[:, :width]
-        block = images[:, :used] @ mix[:, :width] - vectors * values[:width]
-        residuals = np.linalg.norm(block[:, :k], axis=0)
+        # Only the newest vectors' images leave the basis, so they alone make the residuals.
+        residuals = _lengths(mix[new, :k].T @ block)
         if (
             used == size
             or (residuals <= tolerance * values[:k] + 50 * epsilon * abs(values[0])).all()
         ):
-            return values[:k].clip(min=0), vectors[:, :k]
+            return values[:k].clip(min=0), (mix[:, :k].T @ basis[:used]).T
         if used + width > room and room < size:
             kept = room // 2
-            basis[:, :kept], images[:, :kept] = (
-                basis[:, :used] @ mix[:, :kept],
-                images[:, :used] @ mix[:, :kept],
-            )
+            basis[:kept] = mix[:, :kept].T @ basis[:used]
             projected[:kept, :kept], used = np.diag(values[:kept]), kept
     raise np.linalg.LinAlgError(
         f"the solver did not converge in {_MAX_PASSES} passes: the largest relative residual is "
@@ -99,19 +95,29 @@ def iterated_eigenpairs(
     )
 
 
-def _orthonormal(block: Matrix, basis: Matrix, rng: np.random.Generator) -> Matrix:
-    """Orthonormal columns that extend a basis. Random ones stand in for any that add nothing."""
-    block = block / np.maximum(np.linalg.norm(block, axis=0), np.finfo(float).tiny)
+def _lengths(rows: Matrix) -> Matrix:
+    return np.sqrt(np.vecdot(rows, rows).real)
+
+
+def _remove_span(rows: Matrix, basis: Matrix) -> Matrix:
+    """Take from each row, in place, its part along orthonormal rows, and return the weights."""
+    weights = (rows.conj() @ basis.T).conj()
+    rows -= weights @ basis
+    return weights
+
+
+def _orthonormal(rows: Matrix, basis: Matrix, rng: np.random.Generator) -> Matrix:
+    """Orthonormal rows that extend a basis. Random ones stand in for any that add nothing."""
+    rows = rows / np.maximum(_lengths(rows), np.finfo(float).tiny)[:, None]
     while True:
-        block, triangle = scipy.linalg.qr(
-            block - basis @ (basis.conj().T @ block), mode="economic", check_finite=False
-        )
-        sizes = abs(triangle.diagonal())
-        if sizes.min() > 0.5:
-            return block
-        block[:, sizes < 1e-12] = (
-            rng.standard_normal((len(block), (sizes < 1e-12).sum())) / len(block) ** 0.5
-        )
+        _remove_span(rows, basis)
+        # The Gram matrix is many times cheaper than a QR, but serves only independent rows.
+        squares, turn = np.linalg.eigh(rows @ rows.conj().T)
+        if squares[0] > _INDEPENDENT:
+            return (turn / np.sqrt(squares)).conj().T @ rows
+        columns, triangle = scipy.linalg.qr(rows.T, mode="economic", check_finite=False)
+        rows, lost = columns.T, abs(triangle.diagonal()) < 1e-12
+        rows[lost] = rng.standard_normal((lost.sum(), len(columns))) / len(columns) ** 0.5
 
 
 def normal_eigenpairs(a: Any, k: int, seed: Any) -> tuple[Matrix, Matrix]:

@@ -38,7 +38,7 @@ def _like(x: da.Array, matrix: Matrix) -> Any:
 def svds(A: Any, k: int = 6, *, seed: Any = None) -> tuple[da.Array, Matrix, Matrix]:
     """The ``k`` largest singular values and their vectors: ``(U, s, Vt)``, largest first.
 
-    ``U`` is a dask array. The array is persisted, and the client holds some ``16 * (k + 6)``
+    ``U`` is a dask array. The array is persisted, and the client holds some ``12 * (k + 6)``
     vectors as long as its shorter side. Raises ``LinAlgError`` if the solver does not converge.
 
     >>> import dsparse as ds

@@ -8,12 +8,12 @@ import numpy as np
 from dsparse.blocks import Block, Buffer, index_dtype, make_csr
 from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.cpu.jit import Buffers, bits, kernel, moving, signed, structure, unsigned
+from dsparse.kernels.cpu.memory import jumps_about
 from dsparse.kernels.cpu.simd import prefetch, read_ahead
 from dsparse.kernels.cpu.staging import ROOM, RUN, row_numbers
 
 _BUCKET_ENTRIES = 1 << 15
 _MOST_BUCKETS = 256
-_SAMPLED_KEYS = 4096
 #: Up to this many distinct keys, a second pass costs as much as the cache misses that it saves.
 _DIRECT_KEYS = 1 << 15
 
@@ -114,10 +114,7 @@ def _split_buckets(
 
 def _bucket_shift(keys: Buffer, height: int) -> int:
     """Keys that jump about are first put in coarse buckets, each of which then fits the cache."""
-    if len(keys) < _BUCKET_ENTRIES * 8 or height <= _DIRECT_KEYS:
-        return 0
-    sample = keys[len(keys) // 2 :][:_SAMPLED_KEYS]
-    if len(np.unique(sample >> 3)) < _SAMPLED_KEYS // 8:
+    if len(keys) < _BUCKET_ENTRIES * 8 or height <= _DIRECT_KEYS or not jumps_about(keys):
         return 0
     buckets = min(len(keys) // _BUCKET_ENTRIES, _MOST_BUCKETS)
     return min((height // buckets).bit_length(), 16)

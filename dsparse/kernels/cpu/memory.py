@@ -15,6 +15,7 @@ from dsparse.blocks import Buffer
 TILE_ENTRIES = 1 << 19
 _ARENA_BYTES = 40 << 20
 _CACHE_LINE = 64
+_SAMPLED_IDS = 4096
 _PARALLEL_FROM_BYTES = 8 << 20
 _COPY_THREADS = min(os.cpu_count() or 1, 8)
 
@@ -64,6 +65,12 @@ def scratch(shape: int | tuple[int, ...], dtype: Any) -> Buffer:
             _arena.used = end + -end % _CACHE_LINE
             return np.ndarray(shape, dtype, _arena.memory, start)
     return np.empty(shape, dtype)
+
+
+def jumps_about(ids: Buffer) -> bool:
+    """Whether ids that follow each other name many cache lines, judged from their middle."""
+    groups = np.sort(ids[len(ids) // 2 :][:_SAMPLED_IDS] >> 3)
+    return bool(np.count_nonzero(groups[1:] != groups[:-1]) >= _SAMPLED_IDS // 8)
 
 
 def shrink(buffer: Buffer, length: int) -> Buffer:

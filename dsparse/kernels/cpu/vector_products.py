@@ -5,7 +5,7 @@ from typing import Any
 from dsparse.blocks import Block, Buffer
 from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.cpu.jit import kernel, signed, structure, unsigned
-from dsparse.kernels.cpu.memory import scratch
+from dsparse.kernels.cpu.memory import jumps_about, scratch
 from dsparse.kernels.cpu.panels import FLOAT32_TERMS
 from dsparse.kernels.cpu.simd import (
     lanes,
@@ -23,7 +23,7 @@ from dsparse.kernels.cpu.staging import ROOM, RUN, by_column, by_row
 #: A vector larger than this misses the core's own cache.
 _CACHED_BYTES = 1 << 20
 #: Rows shorter than this on average would leave most of a vector empty.
-_LANES_FROM = 14
+_LANES_FROM = 6
 
 
 @kernel
@@ -89,7 +89,8 @@ def times_vector(block: Block, x: Buffer, out: Buffer) -> None:
     (indptr, indices), done = structure(block), 0
     arguments = indices, block.data, x, accumulator(x.dtype).type(0)
     if x.dtype.kind != "c":
-        if x.nbytes > _CACHED_BYTES or len(indices) < _LANES_FROM * len(out):
+        short = len(indices) < _LANES_FROM * len(out)
+        if short or (x.nbytes > _CACHED_BYTES and jumps_about(indices)):
             return _times_staged_vector(indptr, *arguments, scratch(4 * RUN, x.dtype), out)
         done = _times_vector_in_lanes(indptr, *arguments, out)
     _times_vector(indptr[done:], *arguments, out[done:])

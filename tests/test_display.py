@@ -19,6 +19,10 @@ def binned(dense, cell):
     return counts
 
 
+def test_spy_of_no_cells_has_the_size_asked_for():
+    assert ds.zeros((0, 0)).spy(size=8).to_image().size == (8, 8)
+
+
 @given(pairs(), st.integers(1, 9), st.sampled_from([1, 3, 1000]))
 def test_spy_counts_the_non_zeros_in_each_pixel(pair, size, tile):
     a, dense = pair

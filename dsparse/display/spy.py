@@ -58,8 +58,9 @@ class DensityImage:
             # At least a hundredfold range, or noise in an even array would look like structure.
             spread = max(np.ptp(levels), np.log(100))
             shades[filled] = np.rint(255 - (255 - _FAINTEST) * (levels.max() - levels) / spread)
-        longest = max(*self.shape, 1)
-        for axis, length in enumerate(self.shape):
+        shape = self.shape if any(self.shape) else (1, 1)
+        longest = max(shape)
+        for axis, length in enumerate(shape):
             side = max(self.size * length // longest, self.size // _MAX_ASPECT, 1)
             # Where pixels merge the darkest stays, so that no lone entry is lost.
             shades = np.maximum.reduceat(shades, np.arange(side) * shades.shape[axis] // side, axis)

@@ -7,6 +7,7 @@ answer has matched dsparse's position by position.
 import argparse
 import importlib.util
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -108,6 +109,8 @@ def main():
                 jobs = [job for job in jobs if job.data != data]
             else:
                 inputs.save(arrays, folder / data)
+        if os.name == "posix":
+            os.sync()  # or the first contender shares the cores with writing the inputs
         records = _measure(REFERENCE, folder, jobs, options.workers)
         for name in options.peers:
             if importlib.util.find_spec(PEERS[name][1]):

@@ -12,8 +12,8 @@ import numpy as np
 from dsparse.blocks import Buffer
 
 #: Entries in a tile: few enough to stay in cache, enough to hide Python's cost for each call.
-TILE_ENTRIES = 1 << 19
-_ARENA_BYTES = 40 << 20
+TILE_ENTRIES = 1 << 18
+_ARENA_BYTES = 24 << 20
 _CACHE_LINE = 64
 _SAMPLED_IDS = 4096
 _PARALLEL_FROM_BYTES = 8 << 20

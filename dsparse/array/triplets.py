@@ -151,11 +151,13 @@ def from_triplets(
 
 def _frame(block: Block, rows: range, transposed: bool) -> Any:
     block = move_block(block, "cpu")
-    ids = np.broadcast_arrays(*coordinates(block, rows))
-    row, col, value = (
-        values.reshape(-1) for values in (*(ids[::-1] if transposed else ids), block.data.copy())
+    row, col = (
+        ids.reshape(-1)
+        if ids.size == block.data.size
+        else np.broadcast_to(ids, block.data.shape).flatten()
+        for ids in coordinates(block, rows)[:: -1 if transposed else 1]
     )
-    columns = {"row": row, "col": col, "value": value}
+    columns = {"row": row, "col": col, "value": block.data.flatten()}
     return require("pandas", "dataframe").DataFrame(columns, copy=False)
 
 

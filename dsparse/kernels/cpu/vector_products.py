@@ -91,7 +91,7 @@ def times_vector(block: Block, x: Buffer, out: Buffer) -> None:
     if x.dtype.kind != "c":
         short = len(indices) < _LANES_FROM * len(out)
         if short or (x.nbytes > _CACHED_BYTES and jumps_about(indices)):
-            return _times_staged_vector(indptr, *arguments, scratch(4 * RUN, x.dtype), out)
+            return _times_staged_vector(indptr, *arguments, scratch(FLOAT32_TERMS, x.dtype), out)
         done = _times_vector_in_lanes(indptr, *arguments, out)
     _times_vector(indptr[done:], *arguments, out[done:])
 

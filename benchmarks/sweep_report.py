@@ -91,7 +91,7 @@ def _by_operation(largest, growth):
                 f"{_to_scipy(worst):.2f} ({worst['input']})",
                 median(map(_passes, group)),
                 max(growth.get(operation, [math.nan])),
-                round(max(r["megabytes"] - r["result"] / 2**20 for r in group)),
+                round(max(0, *[r["megabytes"] - r["result"] / 2**20 for r in group])),
             ]
         )
     more = ["mostly", "worst to SciPy", "passes", "worst growth", "most MB beyond the result"]

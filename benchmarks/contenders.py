@@ -56,7 +56,7 @@ class Ours(Contender):
     title, field, module = "dsparse", "ours", "ours"
 
     def own_names(self):
-        stypes = {"A": self.stype, "B": self.stype, "P": "csr"}
+        stypes = {"A": self.stype, "B": self.stype, "P": "csr", "R": "csr"}
         return {n: ours.held(ds.asarray(self.names[n], stype=s)) for n, s in stypes.items()}
 
     def finish(self, result):

@@ -1,6 +1,7 @@
 """The sweep's operations, as each library writes them, and the operands that they name.
 
-``A`` and ``B`` are sparse arrays of shape ``(m, n)``. ``S`` is ``A`` in SciPy for every library.
+``A`` and ``B`` are sparse arrays of shape ``(m, n)``. ``S`` is ``A`` in SciPy for every library,
+``R`` is ``A`` as CSR, and ``P`` has one entry for each column of ``A``.
 Readers, writers and solvers are among the jobs of ``run.py``.
 """
 
@@ -158,11 +159,11 @@ MAKING = [
     Operation("ds.row_sparse_array((Y[: m // 2], rows), Y.shape)", "on_rows(Y[: m // 2], rows, m)"),
     Operation("ds.asarray(A.to_dask_array())", "checked(A) or A"),
     Operation(
-        "ds.from_delayed(P.to_delayed(), ncols=n // 2, dtype=P.dtype, rows=P.chunks[0])",
-        "checked(P) or P",
+        "ds.from_delayed(R.to_delayed(), ncols=n, dtype=R.dtype, rows=R.chunks[0])",
+        "checked(R) or R",
     ),
-    Operation("P.indices", "P.indices.astype(np.int64)"),
-    Operation("P.indptr", "P.indptr.astype(np.int64)"),
+    Operation("R.indices", "R.indices.astype(np.int64)"),
+    Operation("R.indptr", "R.indptr.astype(np.int64)"),
     Operation("ds.zeros_like(A)", "type(A)(A.shape, dtype=A.dtype)"),
     Operation("ds.eye(size)", "sp.eye_array(size, format='csr')"),
     Operation(
@@ -190,7 +191,8 @@ def operands(a, rng):
     return {
         "longest": int(lengths.argmax()), "copies": min(m, a.nnz // int(lengths.max())),
         "m": m, "n": n, "k": min(m, n) // 2, "size": a.nnz, "by_columns": a.format == "csc",
-        "S": a, "P": sp.csr_array(folding, (n, n // 2)), "values": values, "ids": ids,
+        "S": a, "R": a.tocsr(),
+        "P": sp.csr_array(folding, (n, n // 2)), "values": values, "ids": ids,
         "v": (rng.random(n) + 1).astype(dtype), "w": (rng.random(m) + 1).astype(dtype),
         "X": rng.random((n, width)).astype(dtype), "Y": rng.random((m, width)).astype(dtype),
         "rows": rng.permutation(m)[: m // 2], "columns": rng.permutation(n)[: n // 2],

@@ -13,7 +13,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, product
 from pathlib import Path
 from statistics import median_low
@@ -28,6 +28,7 @@ from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 from measure import median_seconds, peak_of, same_answer
 from operations import OPERATIONS, operands
+from peers.scipy_forms import on_rows
 
 import dsparse as ds
 
@@ -40,25 +41,22 @@ SHAPES = {
 }
 #: A peer that took this many times as long as the best, and this long, is spared larger inputs.
 _HOPELESS_RATIO, _HOPELESS_SECONDS = 10, 0.02
-#: A peer whose run takes longer gets no second one.
-_SLOW_SECONDS = 0.3
+#: If SciPy is far behind, and takes longer than this, it gets no second run.
+_SLOW_SECONDS = 0.1
 #: Below this size a peer first has a run that is not timed, in which it may compile.
 _COMPILING_ENTRIES = 1e5
 
 
-def _pair(shape, stype, dtype, size, rng):
-    if stype == "row_sparse":
+@lru_cache(maxsize=3)
+def _pair(shape, size, seed):
+    rng = np.random.default_rng(seed)
+    if shape == "rows":
         height, width = size // 6, 60
         ids = (np.sort(rng.choice(height, size // width, replace=False)) for _ in range(2))
-        rows = [
-            ds.RowSparse(rng.integers(1, 9, (len(i), width)).astype(dtype), i, (height, width))
-            for i in ids
-        ]
-        return [ds.asarray(r, stype="csr").compute(scheduler="threads") for r in rows]
+        return [on_rows(rng.integers(1, 9, (len(i), width)), i, height) for i in ids]
     a = SHAPES[shape](size, rng)
     a.data = np.ceil(abs(a.data)).clip(1, 1e4)  # so that no dtype rounds a stored value to zero
-    b = a[rng.permutation(a.shape[0])]
-    return [x.astype(dtype).asformat(stype) for x in (a, b)]
+    return a, a[rng.permutation(a.shape[0])]
 
 
 def _timed(contender, operation):
@@ -97,12 +95,18 @@ def _race(operation, ours, scipy_alone, peers):
         if first > 2 * min(chain(*times.values())) or matches(peer.answer(result)):
             times[peer] = [first]
         del result
+    times[ours].append(_timed(ours, operation)[1])
     best = min(chain(*times.values()))
-    close = [c for c, own in times.items() if c is ours or own[0] < min(2 * best, _SLOW_SECONDS)]
+    close = [c for c, own in times.items() if c is ours or own[0] < 3 * best]
     close += [scipy_alone] * (scipy_alone not in close and times[scipy_alone][0] < _SLOW_SECONDS)
-    for _ in range(5 if best < 0.03 else 3 if best < _SLOW_SECONDS else 1):
-        for contender in close:
+
+    def take_turns(rounds):
+        for _, contender in product(range(rounds), close):
             times[contender].append(_timed(contender, operation)[1])
+
+    take_turns(4 if best < 0.005 else 2 if best < 0.15 else 1)
+    if any(median_low(times[contender]) > 1.5 * min(times[contender]) for contender in close):
+        take_turns(4)
     seconds = {contender.title: median_low(own) for contender, own in times.items()}
     own = seconds.pop(ours.title)
     return {"seconds": own, "peers": seconds, "megabytes": megabytes, "result": result_bytes}
@@ -110,9 +114,9 @@ def _race(operation, ours, scipy_alone, peers):
 
 def sweep(case, options, hopeless):
     shape, stype, dtype, size = case
-    rng = np.random.default_rng(options.seed)
-    a, b = _pair(*case, rng)
-    given = operands(a, rng) | {"A": a, "B": b}
+    form = "csc" if stype == "csc" else "csr"
+    a, b = (x.astype(dtype).asformat(form) for x in _pair(shape, size, options.seed))
+    given = operands(a, np.random.default_rng([options.seed, *map(ord, dtype)])) | {"A": a, "B": b}
     chosen = [op for op in OPERATIONS if any(part in op.ours for part in options.only)]
     ours, scipy_alone = Ours(given, stype), Contender(given, stype)
     with dask.config.set(scheduler="threads"):

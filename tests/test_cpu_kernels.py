@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ import scipy.sparse as sp
 from oracle import check, sample
 
 import dsparse as ds
+from dsparse.blocks import make_csr
 from dsparse.kernels import cpu
+from dsparse.kernels.columns import take_ascending
 
 
 def ragged(shape, mean, dtype, seed):
@@ -41,6 +44,41 @@ def test_merges(dtypes, ncols, mean):
         for result, source in zip(cpu.align(a, b, union), (a, b)):
             np.testing.assert_array_equal(points(result), expected)
             np.testing.assert_array_equal(result.data, source[result.tocoo().coords])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8", "?", "c16"])
+@pytest.mark.parametrize("mean", [3, 700])
+def test_filters(dtype, mean):
+    matrix, rng = ragged((45_000 // mean, 4096), mean, dtype, 3), np.random.default_rng(0)
+    (rows, columns), data = matrix.tocoo().coords, matrix.data
+    assert matrix.nnz > 1 << 14
+
+    def keeps(result, kept, renumbered):
+        np.testing.assert_array_equal(result.tocoo().coords, (rows[kept], renumbered[kept]))
+        np.testing.assert_array_equal(result.data, data[kept])
+
+    for share in (0, 0.002, 0.5, 1):
+        kept, chosen = rng.random(matrix.nnz) < share, rng.random(4096) < share
+        table = np.where(chosen, chosen.cumsum() - 1, -1)
+        keeps(cpu.compress(matrix, kept), kept, columns)
+        keeps(cpu.remap_columns(matrix, table, chosen.sum()), chosen[columns], table[columns])
+    for start, stop in ((0, 0), (0, 1), (700, 1100), (9, 4096), (4095, 4096)):
+        kept = (start <= columns) & (columns < stop)
+        keeps(cpu.column_window(matrix, start, stop), kept, columns - start)
+    kept = np.isin(columns, range(2000, 3500, 7))
+    keeps(take_ascending(matrix, range(2000, 3500, 7)), kept, (columns - 2000) // 7)
+
+
+@pytest.mark.parametrize("width", ["i4", "i8"])
+def test_one_fault_of_order_is_found_wherever_it_is(width):
+    indptr, rising = np.array([0, 0, 16, 16, 17, 50, 50], width), np.r_[:16, 15, :33].astype(width)
+    for k, step in product(range(1, 50), (0, -1)):
+        indices = rising + 1
+        indices[k] = indices[k - 1] + step
+        rows = np.split(indices, indptr[1:-1])
+        steps = np.concatenate([np.diff(row) for row in rows])
+        found = cpu.disorder(make_csr(np.ones(50), indices, indptr, 40))
+        assert found == ((steps < 0).any(), (steps == 0).any())
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "u1", "?"])
@@ -81,14 +119,15 @@ def test_dense_operands_of_any_width(width):
     check(ds.sampled_matmul(u, v.T, a), (u @ v.T) * (x != 0))
 
 
-def test_merges_on_the_first_processors_with_avx512():
+def test_permuting_on_the_first_processors_with_avx512():
     from dsparse.kernels.cpu.permute import permutes_fast
 
     if not permutes_fast() or "NUMBA_CPU_NAME" in os.environ:
         pytest.skip("this needs a processor with AVX-512")
     features = "+avx2,+avx512f,+avx512vl,+avx512bw,+avx512dq"
     older = {"NUMBA_CPU_NAME": "skylake-avx512", "NUMBA_CPU_FEATURES": features}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "test_merges and 4096"]
+    chosen = "test_merges and 4096 or test_filters and not c16"
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen]
     done = subprocess.run(command, env=os.environ | older, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

@@ -14,8 +14,9 @@ from dask.base import DaskMethodsMixin
 from dsparse.blocks import Block
 from dsparse.expr import gathering, sources
 from dsparse.expr.elementwise import astype
-from dsparse.expr.lowering import lower
+from dsparse.expr.lowering import compute_blocks, lower
 from dsparse.expr.nodes import Layout, Node, Stored
+from dsparse.graph.running import runs_here
 from dsparse.graph.tasks import add_layer
 from dsparse.kernels.convert import is_sparse, to_csr
 from dsparse.kernels.rows import stack_rows
@@ -118,9 +119,18 @@ class Collection(DaskMethodsMixin):
 
     def compute(self, **kwargs: Any) -> Any:
         """The whole array in memory, in buffers of its own. The options are Dask's."""
-        if kwargs or not gathering.can_gather(self._node):
+        if kwargs or not runs_here():
             return super().compute(**kwargs)
-        return _as_result(gathering.gather(self._node), self._transposed)
+        if gathering.can_gather(self._node):
+            return _as_result(gathering.gather(self._node), self._transposed)
+        return _gathered(compute_blocks(self._node), self._transposed)
+
+    def persist(self, **kwargs: Any) -> Any:
+        """The same array, with its blocks computed and held. The options are Dask's."""
+        if kwargs or not runs_here():
+            return super().persist(**kwargs)
+        node = self._node
+        return self._like(sources.from_blocks(node.name, node.layout, compute_blocks(node)))
 
     def __dask_graph__(self) -> Any:
         return lower(self._node).graph

@@ -89,7 +89,7 @@ def _from_memory(
 
 
 def _from_block(
-    block: Block, transposed: bool, chunks: Any, device: str | None, copy: bool = True
+    block: Block, transposed: bool, chunks: Any, device: str | None, copy: bool
 ) -> SparseArray:
     device = check_device(device, device_of(block.data))
     if not partition.is_auto(chunks):
@@ -172,11 +172,11 @@ def _compressed(
         raise ValueError("expected a shape, (data, (row, col)) or (data, indices, indptr)")
     if triplets:
         major, minor = (_ids(arg[1][0], "row indices"), _ids(arg[1][1], "column indices"))[order]
-        inferred = _length(major), _length(minor)
     else:
         minor, major = _ids(arg[1], "indices"), _ids(arg[2], "indptr")
-        inferred = max(len(major) - 1, 0), _length(minor)
-    shape = check_shape(inferred) if shape is None else check_shape(shape)[order]
+    if shape is None:
+        shape = (_length(major) if triplets else max(len(major) - 1, 0), _length(minor))[order]
+    shape = check_shape(shape)[order]
     device = check_device(device, device_of(arg[0]))
     data = _values(np.ones(len(minor)) if arg[0] is None else arg[0], dtype, row_sparse=False)
     try:
@@ -192,7 +192,7 @@ def _compressed(
         return _broken(error, Layout(shape, data.dtype, shape[:1], False, device), stype == "csc")
     if arg[0] is None:
         block = with_data(block, np.ones_like(block.data))
-    return _from_block(block, stype == "csc", chunks, device)
+    return _from_block(block, stype == "csc", chunks, device, copy=not triplets)
 
 
 def csr_array(
@@ -264,7 +264,7 @@ def row_sparse_array(
         if check:
             raise
         return _broken(error, Layout(shape, data.dtype, shape[:1], True, device), False)
-    return _from_block(block, False, chunks, device)
+    return _from_block(block, False, chunks, device, np.may_share_memory(block.data, data))
 
 
 def check_format(a: Collection) -> None:

@@ -7,6 +7,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dsparse.array import reductions, spectrum
+from dsparse.array.base import wrap
+from dsparse.blocks import RowSparse, with_data
+from dsparse.expr.nodes import Rowwise
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> da.Array:
@@ -41,15 +44,15 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> d
 
 def _over_stored_rows(x: Any, ord: float, keepdims: bool) -> da.Array:
     """The extreme row sum, without a dense vector as tall as the array."""
-    rows = (x.T if x._transposed else x).map_blocks(
-        _row_magnitudes, dtype=reductions.real_result(x.dtype), ncols=1
-    )
+    node = x._node
+    layout = node.layout.derive(shape=(node.shape[0], 1), dtype=reductions.real_result(x.dtype))
+    rows = wrap(Rowwise("norm", layout, (node, layout.dtype), _row_magnitudes))
     return (reductions.max if ord > 0 else reductions.min)(rows, keepdims=keepdims)
 
 
-def _row_magnitudes(block: Any) -> Any:
+def _row_magnitudes(block: RowSparse, dtype: np.dtype[Any]) -> RowSparse:
     wide = block.data.astype(np.promote_types(block.dtype, np.float64))
-    return type(block)(abs(wide).sum(axis=1, keepdims=True), block.indices, (block.shape[0], 1))
+    return with_data(block, abs(wide).sum(axis=1, keepdims=True).astype(dtype))
 
 
 def _spectral(x: Any) -> da.Array:

@@ -107,8 +107,8 @@ def relu(a: Any) -> Any:
 @_method
 def round(a: Any, decimals: int = 0) -> Any:
     """NumPy's ``round`` of each stored value. Ties go to the even neighbour."""
-    if operator.index(decimals) == 0 and isinstance(a, Collection) and a.dtype.kind == "f":
-        return elementwise(np.rint, a, label="round")
+    if operator.index(decimals) == 0 and isinstance(a, Collection) and a.dtype.kind in "fiu":
+        return elementwise(np.rint if a.dtype.kind == "f" else np.positive, a, label="round")
     return elementwise(np.round, a, operator.index(decimals))
 
 
@@ -139,8 +139,7 @@ def clip(a: Any, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: 
 
 def real(a: Any) -> Any:
     """The real part."""
-    is_real = isinstance(a, Collection) and a.dtype.kind != "c"
-    return a.copy() if is_real else elementwise(np.real, a)
+    return elementwise(np.real, a)
 
 
 def imag(a: Any) -> Any:

@@ -12,11 +12,10 @@ from dsparse.array.base import Collection
 from dsparse.array.construction import asarray
 from dsparse.expr import elementwise as nodes
 from dsparse.expr.nodes import Node
-from dsparse.expr.reductions import Request, reduce
+from dsparse.expr.reductions import Request, has_short_lanes, reduce
 from dsparse.kernels import reductions as kernels
 
 Axis = int | tuple[int, ...] | None
-_FEW_LANES, _ENTRIES_A_LANE = 1 << 17, 64
 
 
 def as_sparse(a: Any) -> Collection:
@@ -98,9 +97,7 @@ def mean(
     unless the result has over 131,072 values, each from under 64 stored entries on average."""
     _no_out(out)
     a = as_sparse(a)
-    # Over many short lanes, the state of a variance costs more than the pass that it might save.
-    lanes = a.size // (_lane_length(a, axis) or 1)
-    shares = lanes <= _FEW_LANES or _ENTRIES_A_LANE * lanes <= a._node.layout.likely_entries
+    shares = not has_short_lanes(a._node, a.size // (_lane_length(a, axis) or 1))
     return _reduce(a, *mean_request(a, dtype, with_variance=shares), axis, keepdims)
 
 

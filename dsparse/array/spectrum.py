@@ -15,8 +15,8 @@ Matrix = np.ndarray[Any, Any]
 _MAX_PASSES = 600
 _EXTRA_VECTORS = 6
 _BASIS_BLOCKS = 8
-#: Unit rows whose Gram matrix has no eigenvalue below this lose three digits at most to it.
-_INDEPENDENT = 1e-3
+#: The share of their digits that rows may lose by being made orthonormal through a Gram matrix.
+_INDEPENDENT = 0.2
 
 
 def inexact(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -65,26 +65,29 @@ def iterated_eigenpairs(
     Each step is one pass over the data for a whole block of vectors, since passes are what a
     cluster pays for. Raises ``LinAlgError`` if the residuals do not fall to the tolerance.
     """
-    rng, wide = np.random.default_rng(seed), np.promote_types(dtype, np.float64)
-    epsilon = np.finfo(dtype).eps
+    rng, epsilon = np.random.default_rng(seed), np.finfo(dtype).eps
     tolerance, width = 1e-6 if epsilon < 1e-10 else 1e-3, min(size, k + _EXTRA_VECTORS)
     room = min(size, max(_BASIS_BLOCKS * width, 96))
-    basis, projected = np.empty((room, size), wide), np.zeros((room, room), wide)
-    block, used = rng.standard_normal((width, size)).astype(wide), 0
+    basis = np.empty((room, size), dtype)
+    projected = np.zeros((room, room), np.promote_types(dtype, np.float64))
+    block, used, unit, clean = rng.standard_normal((width, size)).astype(dtype), 0, 0.0, True
     for _ in range(_MAX_PASSES):
         new = slice(used, min(used + width, room))
-        basis[new] = _orthonormal(block[: new.stop - used], basis[:used], rng)
-        block, used = _check_finite(apply(basis[new].T)).T.astype(wide, order="C"), new.stop
-        projected[:used, new] = _remove_span(block, basis[:used]).T
-        values, mix = scipy.linalg.eigh(projected[:used, :used], lower=False)
-        values, mix = values[::-1], mix[:, ::-1]
+        basis[new] = _orthonormal(block[: new.stop - used], basis[:used], clean, rng)
+        images, used = apply(basis[new].T), new.stop
+        unit = unit or float(abs(images).max())  # so that squares stay in range
+        block = np.divide(_check_finite(images).T, unit or 1, order="C", dtype=dtype)
+        weights, clean = _remove_basis(block, basis[:used], 2 * width)
+        projected[:used, new] = weights.T
+        values, mix = np.linalg.eigh(projected[:used, :used], "U")
+        values, mix = values[::-1], mix[:, ::-1].astype(dtype)
         # Only the newest vectors' images leave the basis, so they alone make the residuals.
         residuals = _lengths(mix[new, :k].T @ block)
         if (
             used == size
             or (residuals <= tolerance * values[:k] + 50 * epsilon * abs(values[0])).all()
         ):
-            return values[:k].clip(min=0), (mix[:, :k].T @ basis[:used]).T
+            return values[:k].clip(min=0) * unit, (mix[:, :k].T @ basis[:used]).T
         if used + width > room and room < size:
             kept = room // 2
             basis[:kept] = mix[:, :kept].T @ basis[:used]
@@ -106,17 +109,31 @@ def _remove_span(rows: Matrix, basis: Matrix) -> Matrix:
     return weights
 
 
-def _orthonormal(rows: Matrix, basis: Matrix, rng: np.random.Generator) -> Matrix:
+def _remove_basis(images: Matrix, basis: Matrix, recent: int) -> tuple[Matrix, bool]:
+    """As ``_remove_span``, and whether what is left is orthogonal to the basis, to rounding.
+
+    Nearly all of an image lies along the recent vectors. With that gone, one pass is enough.
+    """
+    near, lengths = _remove_span(images, basis[-recent:]), _lengths(images)
+    weights = _remove_span(images, basis)
+    clean = bool((_lengths(weights) < lengths / 2).all())
+    weights[:, -recent:] += near
+    return weights, clean
+
+
+def _orthonormal(rows: Matrix, basis: Matrix, clean: bool, rng: np.random.Generator) -> Matrix:
     """Orthonormal rows that extend a basis. Random ones stand in for any that add nothing."""
-    rows = rows / np.maximum(_lengths(rows), np.finfo(float).tiny)[:, None]
+    limits = np.finfo(rows.dtype)
+    rows /= np.maximum(_lengths(rows), limits.tiny**0.5)[:, None]
     while True:
-        _remove_span(rows, basis)
+        if not clean:
+            _remove_span(rows, basis)
         # The Gram matrix is many times cheaper than a QR, but serves only independent rows.
         squares, turn = np.linalg.eigh(rows @ rows.conj().T)
-        if squares[0] > _INDEPENDENT:
+        if squares[0] > limits.eps**_INDEPENDENT:
             return (turn / np.sqrt(squares)).conj().T @ rows
         columns, triangle = scipy.linalg.qr(rows.T, mode="economic", check_finite=False)
-        rows, lost = columns.T, abs(triangle.diagonal()) < 1e-12
+        rows, lost, clean = columns.T, abs(triangle.diagonal()) < limits.eps**0.75, False
         rows[lost] = rng.standard_normal((lost.sum(), len(columns))) / len(columns) ** 0.5
 
 

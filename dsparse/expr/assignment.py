@@ -6,7 +6,7 @@ import numpy as np
 
 from dsparse.blocks import Block, RowSparse, namespace, with_data
 from dsparse.expr import sources
-from dsparse.expr.columns import resized, shared, take_columns
+from dsparse.expr.columns import resized, shared, table_pays, take_columns
 from dsparse.expr.elementwise import Outcome, combine
 from dsparse.expr.nodes import Blockwise, Node, NodeArgument, Rowwise
 from dsparse.expr.rows import move_rows, rechunk, take_rows
@@ -59,8 +59,13 @@ def rising(selection: Selection) -> tuple[Selection, Selection]:
 
 def clear(node: Node, rows: Selection, columns: Selection | None = None) -> Node:
     """Zero some rows, in all columns or some. Both selections rise."""
+    if isinstance(columns, np.ndarray) and not node.row_sparse and table_pays(node, columns):
+        ids, columns = columns, np.zeros(node.shape[1], bool)
+        columns[ids] = True
     args = (node, RowNumbers(), shared(rows), shared(columns))
-    return Rowwise("setitem", node.layout.derive(), args, positions.clear)
+    return Rowwise(
+        "setitem", node.layout.derive(), args, positions.clear, copies_once=columns is None
+    )
 
 
 def overlay(base: Node, values: Node) -> Node:
@@ -128,6 +133,5 @@ def assign(node: Node, rows: Selection, columns: Selection | None, values: Node 
 
 def retain(node: Node, rows: Selection) -> Node:
     """Zero all but these rows, which rise."""
-    return Rowwise(
-        "retain", node.layout.derive(), (node, RowNumbers(), shared(rows)), positions.retain
-    )
+    args = (node, RowNumbers(), shared(rows))
+    return Rowwise("retain", node.layout.derive(), args, positions.retain, copies_once=True)

@@ -24,6 +24,10 @@ def shared(selection: Selection) -> Any:
     )
 
 
+def table_pays(node: Node, columns: Selection) -> bool:
+    return node.shape[1] <= max(_TABLE_COLUMNS, 32 * len(columns))
+
+
 def resized(layout: Layout, length: int, axis: int = 1) -> Layout:
     entries = layout.known_entries
     if entries is not None:
@@ -48,7 +52,10 @@ def take_columns(node: Node, selection: Selection, axis: int = 1) -> Node:
                 "", layout, (take_columns(node, selection[::-1]),), kernels.reverse_columns
             )
         if selection.step == 1 or ncols > _TABLE_COLUMNS:
-            return Rowwise("getitem", layout, (node, selection), kernels.take_ascending)
+            window = selection.step == 1
+            return Rowwise(
+                "getitem", layout, (node, selection), kernels.take_ascending, copies_once=window
+            )
         selection = as_ids(selection)
     if not (selection[1:] > selection[:-1]).all():
         distinct, counts = np.unique(selection, return_counts=True)
@@ -61,11 +68,12 @@ def take_columns(node: Node, selection: Selection, axis: int = 1) -> Node:
             kernels.spread,
             bound,
         )
-    if ncols > max(_TABLE_COLUMNS, 32 * len(selection)):
+    if not table_pays(node, selection):
         return Rowwise("getitem", layout, (node, shared(selection)), kernels.take_ascending)
     table = np.full(ncols, -1, index_dtype(ncols))
     table[selection] = np.arange(len(selection))
-    return Rowwise("getitem", layout, (node, shared(table), len(selection)), kernels.take_by_table)
+    args = (node, shared(table), len(selection))
+    return Rowwise("getitem", layout, args, kernels.take_by_table, copies_once=True)
 
 
 def join(nodes: Sequence[Node], axis: int) -> Node:

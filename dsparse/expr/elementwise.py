@@ -12,7 +12,7 @@ from dsparse.expr.nodes import Apply, Node, Rowwise
 from dsparse.expr.rereading import on_last_reading, waiting_for
 from dsparse.expr.row_statistics import statistic_of
 from dsparse.graph.operands import Dense, Rows, Whole
-from dsparse.kernels import elementwise as kernels, ufuncs
+from dsparse.kernels import elementwise as kernels, steps, ufuncs
 from dsparse.kernels.convert import storable
 from dsparse.kernels.steps import Kind, Step, can_generate, cast
 
@@ -34,6 +34,15 @@ _ABSORBING: dict[Any, tuple[int, ...]] = {
     np.left_shift: (0,),
     np.right_shift: (0,),
 }
+#: The kinds of value that each function leaves as they are.
+_UNCHANGED: dict[Any, str] = {
+    np.positive: "iufc",
+    np.absolute: "bu",
+    **dict.fromkeys([np.real, np.conjugate], "biuf"),
+    **dict.fromkeys([np.ceil, np.floor, np.trunc], "biu"),
+}
+#: NumPy multiplies by a constant for these too, but one value at a time.
+_SCALINGS: tuple[Any, ...] = (np.degrees, np.rad2deg, np.radians, np.deg2rad)
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 
@@ -86,6 +95,13 @@ def _kind(operand: Any, ndim: int) -> Kind:
 def apply(label: str, func: Callable[..., Any], operands: Sequence[Any], result: Outcome) -> Node:
     """An operation on one node, of the result's shape, and any scalars and dense arrays."""
     node = next(x for x in operands if isinstance(x, Node))
+    if node.dtype.kind in _UNCHANGED.get(func, "") and result.dtype == node.dtype:
+        return node
+    if func in _SCALINGS and result.dtype != np.float16:
+        operands = [node, func(result.dtype.type(1))]
+        func = np.multiply
+    elif func is np.imag and node.dtype.kind != "c":
+        func = steps.zeros
     kinds = tuple("value" if x is node else _kind(x, len(node.shape)) for x in operands)
     args: list[Any] = []
     for kind, operand in zip(kinds, operands):
@@ -137,13 +153,9 @@ def _to_half(values: Buffer) -> Buffer:
     return values.real.astype(np.float16)
 
 
-def _ones(values: Buffer) -> Buffer:
-    return namespace(values).ones(values.shape, bool)
-
-
 def ones(node: Node, dtype: Any) -> Node:
     """One at each stored entry."""
-    return apply("pattern", _ones, [node], Outcome(np.dtype(dtype), True, False))
+    return apply("pattern", steps.ones, [node], Outcome(np.dtype(dtype), True, False))
 
 
 def combine(label: str, func: Callable[..., Any], a: Node, b: Node, result: Outcome) -> Node:

@@ -67,7 +67,7 @@ class Plan:
             return Pick(source, self._slot(node.args[1], node, route))
         args = tuple(self._argument(arg, node, route, node.fused_inputs) for arg in node.args)
         if isinstance(node, Rowwise):
-            return Call(node.func, args, node.bound, node.keeps_pattern)
+            return Call(node.func, args, node.bound, node.keeps_pattern, node.copies_once)
         assert isinstance(node, Apply)
         source, operands = args[0], args[1:]
         if any(isinstance(x, RowStatistic) for x in operands):

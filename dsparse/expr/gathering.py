@@ -2,27 +2,23 @@
 
 import uuid
 
-import dask
-import dask.array as da
 import numpy as np
-from dask.base import compute_as_if_collection, get_scheduler
 
 from dsparse.blocks import Block, index_dtype, make_csr
 from dsparse.expr.lowering import lower_sink
 from dsparse.expr.nodes import Apply, Node
 from dsparse.graph.operands import PerBlock
 from dsparse.graph.partition import spans
+from dsparse.graph.running import run
 from dsparse.kernels.collect import collect_into
 
 
 def can_gather(node: Node) -> bool:
-    """Whether each block's place in the result is known, and tasks share this process's memory."""
+    """Whether each block's place in the result is known. Tasks must also run in this process."""
     return (
         isinstance(node, Apply)
         and node.layout.counts is not None
         and (node.device, node.row_sparse) == ("cpu", False)
-        and get_scheduler() in (None, dask.threaded.get, dask.get)
-        and dask.config.get("pool", None) is None
     )
 
 
@@ -35,5 +31,5 @@ def gather(node: Node) -> Block:
     places = PerBlock(list(zip(spans(node.chunks), entries)), token=name)
     keys = [(name, i) for i in range(len(entries))]
     layer = lower_sink(node, name, keys, collect_into, places, out)
-    compute_as_if_collection(da.Array, layer.graph, keys)
+    run(layer.graph, keys)
     return out

@@ -5,8 +5,6 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-import dask.array as da
-from dask.base import compute_as_if_collection
 from dask.task_spec import List, TaskRef
 
 from dsparse.blocks import Block
@@ -14,9 +12,10 @@ from dsparse.expr.fusion import Plan
 from dsparse.expr.nodes import Blockwise, Groups, Node, NodeArgument, Regroup, Shuffle, Source
 from dsparse.graph.operands import Argument, Feed
 from dsparse.graph.partition import Chunks
+from dsparse.graph.running import run
 from dsparse.graph.shuffle import shuffle_tasks
 from dsparse.graph.tasks import BlockTask, Key, Layer, add_layer, by_key
-from dsparse.kernels.collect import collect
+from dsparse.kernels.collect import collect, compact
 from dsparse.kernels.convert import empty_block
 from dsparse.kernels.rows import stack_rows
 
@@ -48,7 +47,7 @@ def lower_sink(
 
 def compute_blocks(node: Node) -> list[Any]:
     """Run a node's tasks now, on the current scheduler, and return their results."""
-    return list(compute_as_if_collection(da.Array, lower(node).graph, node.keys()))
+    return run(lower(node).graph, node.keys())
 
 
 def feed(arg: Any, chunks: Chunks) -> Feed:
@@ -91,7 +90,8 @@ def _own_layer(node: Node) -> Layer:
         return map_layer(node.name, node.keys(), func, feeds)
     parents = [lower(arg) for arg in node.args]
     if isinstance(node, Regroup):
-        return add_layer(node.name, by_key(map(_stacked, node.keys(), _groups(node))), parents)
+        stacked = partial(_stacked, alone=compact if max(node.groups) > 1 else same)
+        return add_layer(node.name, by_key(map(stacked, node.keys(), _groups(node))), parents)
     assert isinstance(node, Shuffle)
     empty = partial(_empty, node.shape[1:], node.dtype, node.row_sparse, node.device)
     sources = node.args[0].keys()
@@ -104,8 +104,8 @@ def _groups(node: Regroup) -> list[list[Key]]:
     return [list(islice(remaining, size)) for size in node.groups]
 
 
-def _stacked(key: Key, group: Sequence[Key]) -> Any:
-    return BlockTask(key, stack_rows if len(group) > 1 else same, *map(TaskRef, group))
+def _stacked(key: Key, group: Sequence[Key], alone: Callable[[Block], Block]) -> Any:
+    return BlockTask(key, stack_rows if len(group) > 1 else alone, *map(TaskRef, group))
 
 
 def same(block: Block) -> Block:

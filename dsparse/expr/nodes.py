@@ -191,6 +191,8 @@ class Rowwise(Node):
     bound: Callable[..., Any] | None = None
     #: Whether only the values of ``args[0]`` change, so that the result can share its pattern.
     keeps_pattern: bool = False
+    #: Whether it copies from ``args[0]`` straight to its result, so that tiles would add a copy.
+    copies_once: bool = False
 
     @property
     def fusable(self) -> bool:

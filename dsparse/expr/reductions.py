@@ -12,7 +12,7 @@ from dask.task_spec import TaskRef
 from dsparse.blocks import Buffer, RowSparse, namespace
 from dsparse.expr.columns import take_columns
 from dsparse.expr.elementwise import astype
-from dsparse.expr.lowering import lower_sink
+from dsparse.expr.lowering import lower_sink, same
 from dsparse.expr.nodes import Blockwise, Node
 from dsparse.expr.row_statistics import remembering
 from dsparse.expr.rows import rechunk
@@ -23,10 +23,11 @@ from dsparse.graph.partition import Chunks
 from dsparse.graph.tasks import BlockTask, Key, Layer, Tasks, add_layer, dense_array
 from dsparse.graph.tree import merge_tree
 from dsparse.kernels.reductions import MOMENTS, Reduction, finish_as, merge_all
-from dsparse.kernels.row_statistics import RowStatistic
+from dsparse.kernels.row_statistics import RowStatistic, of_rows
 
 #: A partial over columns takes at most this share of a chunk. Wider results are split.
 _PARTIAL_SHARE = 0.25
+_FEW_LANES, _ENTRIES_A_LANE = 1 << 17, 64
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,6 @@ def finished(
 
 def _states(node: Node, request: Request, axis: int | None) -> tuple[Layer, list[Key]]:
     reduction = request.reduction
-    if node.dtype == np.float16:
-        node = astype(node, np.float32)
     args = (axis, node.dtype, RowNumbers(), *request.options)
     label = "moments" if reduction is MOMENTS else request.label
     lanes = node.shape[1] if axis == 0 else 1
@@ -124,6 +123,7 @@ def reduce(
     node: Node, request: Request, axes: tuple[int, ...], keepdims: bool, transposed: bool = False
 ) -> da.Array:
     """Reduce over the node's sorted ``axes``. ``transposed`` reverses the axes of the result."""
+    node = astype(node, np.float32) if node.dtype == np.float16 else node
     shape = node.shape
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     length = math.prod(shape[axis] for axis in axes)
@@ -140,15 +140,38 @@ def reduce(
     if kept and 0 in axes:
         windows = (node.shape[1],) if node.row_sparse else sizes[1]
         return reduce_columns(node, request, windows, [length] * len(windows), chunks)
-    layer, keys = _states(node, request, 1 if kept else None)
-    args = [(length, *request.finish_args)] * len(keys)
-    results = finished(
-        request.label, [(layer, keys)], request.finish, args, chunks, request.dtype, node.device
-    )
     if not kept:
-        return results
+        state, args = _states(node, request, None), [(length, *request.finish_args)]
+        return finished(
+            request.label, [state], request.finish, args, chunks, request.dtype, node.device
+        )
+    return _reduce_rows(node, request, chunks)
+
+
+def has_short_lanes(node: Node, lanes: int) -> bool:
+    """Whether a state for each lane would cost more than a pass over the entries."""
+    return lanes > _FEW_LANES and _ENTRIES_A_LANE * lanes > node.layout.likely_entries
+
+
+def _reduce_rows(node: Node, request: Request, chunks: tuple[Chunks, ...]) -> da.Array:
     parts = request.reduction.partial, request.options, request.finish, request.finish_args
-    return remembering(results, node, RowStatistic((), *parts, request.dtype))
+    statistic, finish = RowStatistic((), *parts, request.dtype), request.finish
+    args: tuple[Any, ...] = (node.shape[1], *request.finish_args)
+    if node.device == "cpu" and has_short_lanes(node, node.shape[0]):
+        states = fold(node, request.label, of_rows, (statistic, node.dtype), None)
+        finish, args = same, ()
+    else:
+        states = _states(node, request, 1)
+    results = finished(
+        request.label,
+        [states],
+        finish,
+        [args] * len(node.chunks),
+        chunks,
+        request.dtype,
+        node.device,
+    )
+    return remembering(results, node, statistic)
 
 
 def with_dense_rows_bounded(node: Node, row_bytes: int) -> Node:

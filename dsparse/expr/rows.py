@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from dask.task_spec import TaskRef
 
 from dsparse.expr import sources
-from dsparse.expr.nodes import Blockwise, Layout, Node, Regroup, Select, Shuffle
+from dsparse.expr.nodes import Blockwise, Layout, Node, Regroup, Select, Shuffle, Stored
 from dsparse.graph import partition
 from dsparse.graph.operands import PerBlock
 from dsparse.graph.partition import Chunks
-from dsparse.kernels import pieces
+from dsparse.kernels import pieces, rows as kernels
 from dsparse.kernels.rows import Selection
 
 Ids = np.ndarray[Any, Any]
@@ -105,6 +106,10 @@ def rechunk(node: Node, chunks: Chunks) -> Node:
     cut = node if whole else _select("rechunk", node, parts)
     if len(parts) == len(chunks):
         return cut
+    if not whole and isinstance(node, Stored) and node.layout.counts is not None:
+        # Blocks that are held anyway can be cut into views, which are then copied only once.
+        blocks = PerBlock([TaskRef((node.name, i)) for i, _ in parts], [node.layer], cut.token)
+        cut = Blockwise("rechunk_view", cut.layout, (blocks, cut.args[1]), kernels.take_rows)
     return Regroup("rechunk", node.layout.derive(chunks=chunks), (cut,), tuple(map(len, groups)))
 
 

@@ -11,6 +11,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,7 @@ import scipy.sparse
 
 from dsparse.array import construction
 from dsparse.array.arguments import check_shape
-from dsparse.array.base import Collection
+from dsparse.array.base import STYPES, Collection
 from dsparse.array.conversion import block_node
 from dsparse.blocks import Block, RowSparse, index_dtype, to_device
 from dsparse.errors import FormatError
@@ -167,15 +168,20 @@ def load(
         file_blocks.blaming(file.location, *_DAMAGED),
         file.open() as stream,
         zipfile.ZipFile(stream) as archive,
+        file.open() as second_stream,
+        zipfile.ZipFile(second_stream) as second,
+        ThreadPoolExecutor(1) as helper,
     ):
         read = partial(_read_member, archive, file.size)
+        later = partial(_read_member, second, file.size)
+        load_item = partial(_load_item, read, lambda name: helper.submit(later, name))
         present = archive.namelist()
         if f"{_CONTENTS}.npy" in present:
             contents = json.loads(read(_CONTENTS).item())
             form, names = contents["form"], contents["names"]
-            items = [_load_item(read, f"{i}/", kind) for i, kind in enumerate(contents["kinds"])]
+            items = [load_item(f"{i}/", kind) for i, kind in enumerate(contents["kinds"])]
         elif "format.npy" in present:
-            form, names, items = "one", None, [_load_item(read, "", "sparse")]
+            form, names, items = "one", None, [load_item("", "sparse")]
         else:
             raise FormatError("neither dsparse nor SciPy wrote this archive: try numpy.load")
     items = [
@@ -205,19 +211,21 @@ def _read_member(archive: zipfile.ZipFile, file_size: int, name: str) -> np.ndar
         return np.lib.format.read_array(member, allow_pickle=False)
 
 
-def _load_item(read: Any, prefix: str, kind: str) -> Any:
+def _load_item(read: Any, start_reading: Any, prefix: str, kind: str) -> Any:
     """A dense array, or a sparse one in memory whose structure has been checked."""
-    data = read(f"{prefix}data")
     if kind != "sparse":
+        data = read(f"{prefix}data")
         return da.from_array(data) if kind == "dask" else data
     stype = str(read(f"{prefix}format").astype(str))
     shape = check_shape(read(f"{prefix}shape").tolist(), stype == "row_sparse")
-    if stype == "row_sparse":
-        return canonical_rows(data, read(f"{prefix}indices"), shape)
+    indices = start_reading(f"{prefix}indices") if stype in STYPES else None
+    data = read(f"{prefix}data")
+    if indices and stype == "row_sparse":
+        return canonical_rows(data, indices.result(), shape)
     data = data.astype(storable(data.dtype, row_sparse=False), copy=False)
-    if stype in ("csr", "csc"):
+    if indices:
         order = -1 if stype == "csc" else 1
-        block = checked_csr(data, read(f"{prefix}indices"), read(f"{prefix}indptr"), shape[::order])
+        block = checked_csr(data, indices.result(), read(f"{prefix}indptr"), shape[::order])
         return block.T if stype == "csc" else block
     if shape[0] > _MOST_ROWS:
         raise FormatError(f"{shape[0]:,} rows in {stype} format are over the limit, {_MOST_ROWS:,}")

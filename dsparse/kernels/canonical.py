@@ -143,9 +143,11 @@ def canonical_rows(data: Buffer, ids: Buffer, shape: tuple[int, ...]) -> RowSpar
     ids = xp.ascontiguousarray(ids, np.int64)
     if (ids[1:] > ids[:-1]).all():
         return RowSparse(xp.ascontiguousarray(data), ids, shape)
-    distinct, first, places = xp.unique(ids, return_index=True, return_inverse=True)
-    if len(distinct) == len(ids):
-        return RowSparse(data[first], distinct, shape)
+    order = _sorted_order(ids, xp.zeros(len(ids), np.int8), (shape[0], 1))
+    rising = ids[order]
+    if (rising[1:] > rising[:-1]).all():
+        return RowSparse(data.take(order, axis=0), rising, shape)
+    distinct, places = xp.unique(ids, return_inverse=True)
     sums = xp.zeros((len(distinct), *shape[1:]), accumulator(data.dtype))
     # CuPy cannot add complex numbers in place, so they go as pairs of real ones.
     parts = sums.real.dtype

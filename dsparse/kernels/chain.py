@@ -15,14 +15,16 @@ import numpy as np
 from dsparse.blocks import (
     Block,
     Buffer,
+    RowSparse,
     full_csr,
     module_for,
     offsets_from,
+    row_range,
     to_device,
     with_data,
 )
 from dsparse.kernels import backend_for
-from dsparse.kernels.elementwise import Bound, Pending, apply_steps
+from dsparse.kernels.elementwise import Bound, Pending, apply_steps, stored_tiles
 from dsparse.kernels.rows import Selection, as_ids, select, stack_rows, take_rows
 from dsparse.kernels.steps import Step, for_cuda
 
@@ -50,6 +52,10 @@ class Stage:
     def pattern(self) -> "Load | None":
         """The loaded block whose pattern every tile keeps, if there is one."""
         return None
+
+    def is_one_pass(self, stream: "Stream") -> bool:
+        """Whether it goes from a loaded block to its result with nothing stored between."""
+        return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +104,9 @@ class Pick(Stage):
     def tile(self, stream: "Stream", rows: Selection) -> Block:
         return stream.resolve(self.source, select(stream.args[self.slot.position], rows))
 
+    def is_one_pass(self, stream: "Stream") -> bool:
+        return isinstance(self.source, Load)
+
     def offsets(self, stream: "Stream") -> Buffer:
         offsets, picks = stream.offsets(self.source), stream.args[self.slot.position]
         return offsets_from(select(offsets[1:], picks) - select(offsets, picks))
@@ -122,7 +131,6 @@ class Map(Stage):
         return apply_steps(*self._bound(stream, rows), out)
 
     def is_one_pass(self, stream: "Stream") -> bool:
-        """Whether it goes from a loaded block to its result with nothing stored between."""
         steps = [step for step, _ in self.steps]
         if not isinstance(self.source, Load) or any(
             isinstance(arg, Stage) for _, args in self.steps for arg in args
@@ -159,6 +167,7 @@ class Call(Stage):
     args: tuple[Any, ...]
     bound: Callable[..., Buffer] | None = None
     keeps_pattern: bool = False
+    copies_once: bool = False
 
     @property
     def pattern(self) -> Load | None:
@@ -166,6 +175,9 @@ class Call(Stage):
 
     def tile(self, stream: "Stream", rows: Selection) -> Block:
         return self.func(*[stream.resolve(arg, rows) for arg in self.args])
+
+    def is_one_pass(self, stream: "Stream") -> bool:
+        return self.copies_once and isinstance(self.args[0], Load)
 
     def offsets(self, stream: "Stream") -> Buffer:
         if self.bound is not None:
@@ -238,9 +250,10 @@ class Stream:
         height, size = self.shape[0], self.kernels.TILE_ENTRIES
         if isinstance(self.stage, Load):
             return [0, height]
-        source = self.stage.source if isinstance(self.stage, Map) else None
-        if isinstance(source, Load) and len(self.whole(source).data) <= size:
-            return [0, height]  # known without reading an offset, for which a GPU would wait
+        if isinstance(self.stage, Map) and isinstance(self.stage.source, Load):
+            size *= max(1, 4 // max(step.dtype.itemsize for step, _ in self.stage.steps))
+            if len(self.whole(self.stage.source).data) <= size:
+                return [0, height]  # known without reading an offset, for which a GPU would wait
         offsets = self.offsets(self.stage)
         size = min(size, _GROWN_TILE_ENTRIES) if self.grows else size
         if (total := int(offsets[-1])) <= size:
@@ -264,15 +277,24 @@ class Stream:
             for rows in self.ranges(self.cuts()):
                 yield slice(rows.start, rows.stop), self.resolve(self.stage, rows)
             return
-        block = self.resolve(self.stage, range(self.shape[0]))
-        height = max(1, self.kernels.TILE_ENTRIES // max(1, self.shape[1]))
-        tile = None
-        for top in range(0, len(block.indices), height):
-            values = block.data[top : top + height]
-            if tile is None or len(values) < height:
-                tile = full_csr(values)
-            tile = with_data(tile, self.xp.ascontiguousarray(values).reshape(-1))
-            yield block.indices[top : top + height], tile
+        full = None
+        for rows in self.ranges(self._stored_cuts()):
+            block = self.resolve(self.stage, rows)
+            for part in stored_tiles(block):
+                values = self.xp.ascontiguousarray(block.data[part])
+                if full is None or len(values) > full.shape[0]:
+                    full = full_csr(values)
+                tile = with_data(row_range(full, 0, len(values)), values.reshape(-1))
+                yield block.indices[part] + rows.start, tile
+
+    def _stored_cuts(self) -> list[int]:
+        """As ``cuts``, by the stored rows of a row-sparse block that lines up with the result."""
+        height = self.shape[0]
+        loaded = [x for x in self.args if isinstance(x, RowSparse) and x.shape[0] == height]
+        if not loaded or isinstance(self.stage, Load):
+            return [0, height]
+        block = max(loaded, key=lambda x: x.nnz)
+        return [0, *[int(block.indices[part.start]) for part in stored_tiles(block)[1:]], height]
 
     def for_summing(self) -> Iterator[tuple[Any, Block | Pending]]:
         """The same pairs, for ``add_sums``, ``add_squares`` and ``add_moments``.

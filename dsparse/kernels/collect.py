@@ -6,14 +6,13 @@ import numpy as np
 
 from dsparse.blocks import Block, Buffer, RowSparse, index_dtype, make_csr, with_data
 from dsparse.errors import FormatError
-from dsparse.kernels.chain import Load, Map, Pick, Stream
+from dsparse.kernels.chain import Map, Stream
 
 
 def collect(stream: Stream, dtype: np.dtype[Any]) -> Block:
     stage, height = stream.stage, stream.shape[0]
-    copies_once = isinstance(stage, Pick) and isinstance(stage.source, Load)
-    if stream.row_sparse or copies_once or len(cuts := _cuts(stream)) <= 2:
-        return _compact(stream.resolve(stage, range(height)))
+    if stream.row_sparse or len(cuts := _cuts(stream)) <= 2:
+        return compact(stream.resolve(stage, range(height)))
     if stage.pattern is None:
         return _collect_tiles(stream, dtype)
     source = stream.whole(stage.pattern)
@@ -38,8 +37,7 @@ def collect_into(stream: Stream, place: tuple[range, range], out: Block) -> None
 
 
 def _cuts(stream: Stream) -> list[int]:
-    one_pass = isinstance(stream.stage, Map) and stream.stage.is_one_pass(stream)
-    return [0, stream.shape[0]] if one_pass else stream.cuts()
+    return [0, stream.shape[0]] if stream.stage.is_one_pass(stream) else stream.cuts()
 
 
 def _write_values(stream: Stream, cuts: list[int], indptr: Buffer, data: Buffer) -> None:
@@ -51,7 +49,7 @@ def _write_values(stream: Stream, cuts: list[int], indptr: Buffer, data: Buffer)
             data[first:last] = stream.stage.tile(stream, rows).data
 
 
-def _compact(block: Block) -> Block:
+def compact(block: Block) -> Block:
     """Copy buffers that are a small part of a larger one, which they would keep alive unseen."""
 
     def own(buffer: Buffer) -> Buffer:

@@ -34,6 +34,11 @@ def take_ascending(block: Block, columns: Selection) -> Block:
     """The columns in a rising range or a sorted array without repeats."""
     if isinstance(columns, range) and columns.step == 1:
         return backend(block.data).column_window(block, columns.start, columns.start + len(columns))
+    if isinstance(columns, range) and columns.step < block.shape[1]:
+        places = (block.indices - columns.start) // columns.step
+        on_step = places * columns.step + columns.start == block.indices
+        found = on_step & (places >= 0) & (places < len(columns))
+        return keep_entries(renumber(block, places, len(columns)), found)
     found, places = places_in(columns, block.indices)
     return renumber(keep_entries(block, found), places, len(columns))
 

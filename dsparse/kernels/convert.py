@@ -10,6 +10,7 @@ from dsparse.blocks import (
     Buffer,
     RowSparse,
     empty_csr,
+    full_csr,
     index_dtype,
     make_csr,
     module_for,
@@ -64,7 +65,7 @@ def to_csr(block: Block) -> Block:
     """A row-sparse block as CSR. The zeros that pad its rows are not stored."""
     if not isinstance(block, RowSparse):
         return block
-    rows = from_dense(block.data, row_sparse=False)
+    rows = drop_zeros(full_csr(block.data))
     lengths = namespace(block.data).zeros(block.shape[0], np.int64)
     lengths[block.indices] = rows.indptr[1:] - rows.indptr[:-1]
     return make_csr(rows.data, rows.indices, offsets_from(lengths), block.shape[1])

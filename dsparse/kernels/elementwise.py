@@ -42,16 +42,17 @@ def _at_entries(block: Block, kind: str, operand: Any) -> Any:
     return backend(block.data).gather(operand.reshape(-1), block)
 
 
-def _stored_tiles(block: RowSparse) -> list[slice]:
-    """Runs of stored rows, so few that several temporaries of their size stay in cache."""
-    height = max(1, backend(block.data).TILE_ENTRIES // 4 // max(math.prod(block.shape[1:]), 1))
+def stored_tiles(block: RowSparse) -> list[slice]:
+    """Runs of stored rows, each of a tile's size."""
+    height = max(1, backend(block.data).TILE_ENTRIES // max(math.prod(block.shape[1:]), 1))
     return [slice(top, top + height) for top in range(0, len(block.indices), height)]
 
 
 def apply_steps(block: Block, steps: Sequence[Bound], out: Buffer | None = None) -> Block:
     """A chain of steps on a block's values. The last one writes into ``out``, if given."""
     kernels = backend(block.data)
-    if isinstance(block, RowSparse) and steps and len(tiles := _stored_tiles(block)) > 1:
+    buffered = len(steps) > 1 or any(not step.is_direct for step, _ in steps)
+    if isinstance(block, RowSparse) and buffered and len(tiles := stored_tiles(block)) > 1:
         out = namespace(block.data).empty(block.data.shape, steps[-1][0].dtype)
         for rows in tiles:
             tile = RowSparse(block.data[rows], block.indices[rows], block.shape)
@@ -126,7 +127,7 @@ def _align_rows(a: RowSparse, b: RowSparse, union: bool) -> tuple[Block, Block]:
 def _combine_rows(a: RowSparse, b: RowSparse, step: Step) -> RowSparse:
     ids, places = merge_ids(a.indices, b.indices, union=not step.keeps_zero)
     out = RowSparse(namespace(ids).empty((len(ids), *a.shape[1:]), step.dtype), ids, a.shape)
-    for rows in _stored_tiles(out):
+    for rows in stored_tiles(out):
         padded = [_padded_rows(x, own[rows]) for x, own in zip((a, b), places)]
         evaluate(step, padded, out.data[rows])
     return out

@@ -10,7 +10,6 @@ from dsparse.blocks import (
     Buffer,
     Piece,
     RowSparse,
-    full_csr,
     index_dtype,
     make_csr,
     namespace,
@@ -19,7 +18,7 @@ from dsparse.blocks import (
 )
 from dsparse.kernels import backend
 from dsparse.kernels.canonical import canonical
-from dsparse.kernels.elementwise import drop_zeros
+from dsparse.kernels.elementwise import drop_zeros, stored_tiles
 from dsparse.kernels.rows import between, locate
 
 
@@ -58,14 +57,22 @@ def from_triplets(rows: Buffer, columns: Buffer, data: Buffer, ncols: int) -> Pi
     return _with_few_empty_rows(ids, block)
 
 
+def _transposed_rows(block: RowSparse, top: int, height: int) -> Piece:
+    xp, stored = namespace(block.data), len(block.indices)
+    values = xp.empty((block.shape[1] if stored else 0, stored), block.dtype)
+    for part in stored_tiles(block):
+        values[:, part] = block.data[part].T
+    ids, width = xp.arange(len(values) + 1, dtype=np.int64), index_dtype(height, values.size)
+    columns = xp.tile((block.indices + top).astype(width), len(values))
+    full = make_csr(values.reshape(-1), columns, ids * stored, height)
+    return _with_few_empty_rows(ids[:-1], drop_zeros(full))
+
+
 def transposed(block: Block, rows: range, height: int) -> Piece:
     """What a block, which is ``rows`` of an array ``height`` tall, adds to the transpose."""
     xp = namespace(block.data)
     if isinstance(block, RowSparse):
-        stored = len(block.indices)
-        piece = transposed(drop_zeros(full_csr(block.data)), range(stored), stored)
-        columns = (block.indices + rows.start)[piece.block.indices]
-        return Piece(piece.ids, make_csr(piece.block.data, columns, piece.block.indptr, height))
+        return _transposed_rows(block, rows.start, height)
     if block.shape[1] <= 4 * len(block.data):
         ids = xp.arange(block.shape[1], dtype=np.int64)
     else:

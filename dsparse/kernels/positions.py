@@ -35,12 +35,17 @@ def retain(block: Block, rows: Selection, kept_rows: Selection) -> Block:
 def clear(
     block: Block, rows: Selection, cleared_rows: Selection, columns: Selection | None
 ) -> Block:
-    """Zero some of the ``rows`` that a block holds, in all columns or some. Selections rise."""
+    """Zero some of the ``rows`` that a block holds, in all columns or some.
+
+    Selections rise. The columns of a CSR block may be a mask.
+    """
     xp, hit = namespace(block.data), _chosen(block, rows, cleared_rows)
     if columns is None:
         return _keep(block, ~hit)
     if not isinstance(block, RowSparse):
         hit = backend(block.data).expand(hit, block)
+        if not isinstance(columns, range) and columns.dtype == bool:
+            return keep_entries(block, ~(hit & backend(block.data).gather(columns, block)))
         return keep_entries(block, ~(hit & places_in(columns, block.indices)[0]))
     data = block.data.copy()
     data[xp.flatnonzero(hit)[:, None], as_ids(columns, xp)] = 0

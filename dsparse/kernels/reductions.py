@@ -5,20 +5,22 @@ only one for ``axis=None``. States describe stored entries and the zeros between
 one column, or one element, for each lane.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import reduce, wraps
 from typing import Any
 
 import numpy as np
 
-from dsparse.blocks import Block, Buffer, namespace, with_data
+from dsparse.blocks import Block, Buffer, device_of, namespace, with_data
 from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.chain import Stream
 
 Axis = int | None
 #: Squared deviations that are this share of the plain squares lose two digits at most.
 _LEAST_SPREAD = 0.01
+_RUN_LANES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,24 @@ class Reduction:
     partial: Callable[..., Any]
     merge: Callable[..., Any]
     lane_bytes: int
+
+
+def _in_runs(func: Callable[..., Buffer]) -> Callable[..., Buffer]:
+    """For a function of each lane's numbers, so that its temporaries stay in the CPU's cache."""
+
+    @wraps(func)
+    def by_runs(state: Buffer, *args: Any) -> Buffer:
+        if len(state) <= _RUN_LANES or device_of(state) != "cpu":
+            return func(state, *args)
+        out = None
+        for start in range(0, len(state), _RUN_LANES):
+            run = slice(start, start + _RUN_LANES)
+            part = func(*[x[run] if np.ndim(x) else x for x in (state, *args)])
+            out = np.empty_like(part, shape=(len(state), *part.shape[1:])) if out is None else out
+            out[run] = part
+        return out
+
+    return by_runs
 
 
 def lane_count(stream: Stream, axis: Axis) -> int:
@@ -117,6 +137,7 @@ def shifted_moments(stream: Stream, axis: Axis, dtype: np.dtype[Any], rows: rang
     return state
 
 
+@_in_runs
 def merge_moments(a: Buffer, b: Buffer) -> Buffer:
     xp = namespace(a)
     (count_a, shift_a, sum_a, squares_a), (count_b, shift_b, sum_b, squares_b) = a.T, b.T
@@ -132,6 +153,7 @@ def mean_of_moments(state: Buffer, length: Any) -> Buffer:
     return (count * shift + sums) / (length * 1.0)
 
 
+@_in_runs
 def variance(state: Buffer, length: Any, ddof: float, root: bool) -> Buffer:
     xp, length = namespace(state), length * 1.0
     count, shift, sums, squares = state.T
@@ -288,6 +310,8 @@ def norm(state: tuple[Any, Buffer], length: int, order: float) -> Buffer:
 
 def merge_all(merge: Callable[..., Any], options: tuple[Any, ...], *states: Any) -> Any:
     with np.errstate(all="ignore"):
+        if merge is np.add and len(states) > 2:
+            return reduce(operator.iadd, states[2:], states[0] + states[1])
         return reduce(lambda a, b: merge(a, b, *options), states)
 
 

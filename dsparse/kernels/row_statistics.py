@@ -1,4 +1,4 @@
-"""A reduction over each row of a tile, for a step on that tile to use while it is in cache."""
+"""A reduction over each row of a tile, finished while the tile is in cache."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dsparse.blocks import Block, Buffer
+from dsparse.blocks import Block, Buffer, empty_csr
 from dsparse.kernels import backend_for
 from dsparse.kernels.chain import Stream
 from dsparse.kernels.elementwise import apply_steps
@@ -37,3 +37,13 @@ class RowStatistic:
         tile = apply_steps(tile, [(step, ()) for step in self.steps])
         state = self.partial(_OneTile(tile), 1, tile.dtype, range(tile.shape[0]), *self.options)
         return self.finish(state, tile.shape[1], *self.finish_args).astype(self.dtype, copy=False)
+
+
+def of_rows(stream: Stream, statistic: RowStatistic, dtype: np.dtype[Any]) -> Buffer:
+    """The sink that finishes each tile's rows at once, and so keeps no state for the block's."""
+    out = np.empty(stream.shape[0], statistic.dtype)
+    if stream.row_sparse:
+        out[:] = statistic(empty_csr((1, stream.shape[1]), dtype, "cpu"))
+    for rows, tile in stream:
+        out[rows] = statistic(tile)
+    return out

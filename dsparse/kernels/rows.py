@@ -85,12 +85,16 @@ def _take_stored_rows(block: RowSparse, rows: Selection) -> RowSparse:
     xp, shape = namespace(block.data), (len(rows), *block.shape[1:])
     if not isinstance(rows, range):
         found, places = locate(block.indices, rows)
-        return RowSparse(block.data[places], xp.flatnonzero(found), shape)
+        return RowSparse(block.data.take(places, axis=0), xp.flatnonzero(found), shape)
     if rows == range(block.shape[0]):
         return block
+    if rows.step == 1:
+        part = between(block.indices, rows.start, rows.start + len(rows))
+        return RowSparse(block.data[part], block.indices[part] - rows.start, shape)
     found, places = places_in(rows, block.indices)
     order = slice(None, None, 1 if rows.step > 0 else -1)
-    return RowSparse(block.data[xp.flatnonzero(found)[order]], places[order].copy(), shape)
+    data = block.data.take(xp.flatnonzero(found)[order], axis=0)
+    return RowSparse(data, places[order].copy(), shape)
 
 
 def stack_rows(*blocks: Block) -> Block:

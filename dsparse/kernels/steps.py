@@ -43,7 +43,7 @@ class Step:
     @property
     def is_direct(self) -> bool:
         """Whether ``evaluate`` writes the result with no temporary as long as the values."""
-        plain = isinstance(self.func, np.ufunc) or self.func in (cast, np.clip)
+        plain = isinstance(self.func, np.ufunc) or self.func in (cast, np.clip, *_FILLS)
         masks = self.keeps_zero and self.dtype.kind in "fc"
         return plain and not masks and set(self.kinds) <= {"value", "scalar"}
 
@@ -60,6 +60,16 @@ def cast(values: Buffer) -> Buffer:
     """The step that only changes dtype."""
     return values
 
+
+def ones(values: Buffer) -> Buffer:
+    return namespace(values).ones_like(values)
+
+
+def zeros(values: Buffer) -> Buffer:
+    return namespace(values).zeros_like(values)
+
+
+_FILLS: dict[Any, int] = {ones: 1, zeros: 0}
 
 #: A GPU generates these too. They are the functions that CuPy calls, where Numba's are slow.
 CUDA_FORMULAS: dict[Any, str] = FORMULAS | {
@@ -83,6 +93,10 @@ def evaluate(step: Step, arguments: Sequence[Any], out: Buffer) -> Buffer:
     xp = namespace(out)
     if isinstance(step.func, np.ufunc) and not ufuncs.needs_own_code(step.func, arguments):
         step.func(*arguments, out=out, casting="unsafe")
+    elif step.func is cast and out.dtype == bool:  # vectorised, unlike the cast
+        xp.not_equal(arguments[0], arguments[0].dtype.type(0), out=out)
+    elif step.func in _FILLS:
+        out.fill(_FILLS[step.func])
     elif step.func is np.clip:
         np.clip(*arguments, out=out)
     else:

@@ -9,8 +9,17 @@ from dsparse.blocks import Block, Buffer, index_dtype, make_csr
 from dsparse.kernels.canonical import accumulator
 from dsparse.kernels.cpu.jit import Buffers, bits, kernel, moving, signed, structure, unsigned
 from dsparse.kernels.cpu.memory import jumps_about
-from dsparse.kernels.cpu.simd import prefetch, read_ahead
-from dsparse.kernels.cpu.staging import ROOM, RUN, row_numbers
+from dsparse.kernels.cpu.simd import (
+    bit_count,
+    equal_lanes,
+    lanes,
+    lesser_lanes,
+    load,
+    prefetch,
+    read_ahead,
+    step_if,
+)
+from dsparse.kernels.cpu.staging import ROOM, RUN, by_row
 
 _BUCKET_ENTRIES = 1 << 15
 _MOST_BUCKETS = 256
@@ -21,15 +30,20 @@ _DIRECT_KEYS = 1 << 15
 @kernel
 def _disorder(indptr: Buffer, indices: Buffer) -> tuple[bool, bool]:
     # Count over all neighbours, which vectorises, then take off the pairs that span two rows.
-    falls = ties = 0
-    for k in range(len(indices) - 1):
-        falls += indices[k + 1] < indices[k]
-        ties += indices[k + 1] == indices[k]
+    falls = ties = unsigned(0)
+    for k in range(0, len(indices) - 1, lanes(indices)):
+        read_ahead(indices, k)
+        count = min(len(indices) - 1 - k, lanes(indices))
+        left, right = load(indices, k, count), load(indices, k + 1, count)
+        falls += bit_count(lesser_lanes(right, left, count))
+        ties += bit_count(equal_lanes(left, right)) - unsigned(lanes(indices) - count)
     for row in range(1, len(indptr) - 1):
         k = signed(indptr[row])
-        if indptr[row - 1] < indptr[row] and k < len(indices):
-            falls -= indices[k] < indices[k - 1]
-            ties -= indices[k] == indices[k - 1]
+        if 0 < k < len(indices):
+            read_ahead(indices, k)
+            first = step_if(indptr[row - 1] < indptr[row])
+            falls -= first & step_if(indices[unsigned(k)] < indices[unsigned(k - 1)])
+            ties -= first & step_if(indices[unsigned(k)] == indices[unsigned(k - 1)])
     return falls > 0, ties > 0
 
 
@@ -86,7 +100,7 @@ def _fill_from_rows(
         for ahead in range(start, stop, 8):
             read_ahead(indices, ahead)
             read_ahead(data, ahead)
-        row = row_numbers(first_row, indptr, row, range(start, stop), staged)
+        row = by_row(first_row, indptr, row, range(start, stop), staged)
         _fill_buckets(indices[start:stop], staged, data[start:stop], shift, low_bits, out)
 
 

@@ -74,7 +74,9 @@ def jumps_about(ids: Buffer) -> bool:
 
 
 def shrink(buffer: Buffer, length: int) -> Buffer:
-    """Give back the tail of a buffer that nothing else refers to."""
+    """Give back the tail of a buffer that nothing else refers to, unless it is only lent."""
+    if buffer.base is not None:
+        return buffer[:length]
     buffer.resize(length, refcheck=False)
     return buffer
 

@@ -6,11 +6,8 @@ from dsparse.blocks import Block, Buffer, index_dtype, make_csr, with_data
 from dsparse.kernels.cpu.jit import Buffers, bits, kernel, moving, unsigned
 from dsparse.kernels.cpu.memory import scratch
 from dsparse.kernels.cpu.merge_keys import merge_by_keys
-from dsparse.kernels.cpu.permute import GROUP, permutes_fast
+from dsparse.kernels.cpu.permute import GROUP, permutes
 from dsparse.kernels.cpu.simd import step_if
-
-#: Below this many entries the vector kernel is not worth compiling.
-_KEYS_FROM = 1 << 14
 
 
 @kernel
@@ -71,13 +68,7 @@ def align(a: Block, b: Block, union: bool) -> tuple[Block, Block]:
     indptr = np.zeros(len(a.indptr), width)
     indices, out_a, out_b = (scratch(room + GROUP, dtype) for dtype in (width, a.dtype, b.dtype))
     outputs = bits(indptr), bits(indices), bits(out_a), bits(out_b)
-    narrow = width == a.indices.dtype == b.indices.dtype == np.int32
-    if (
-        narrow
-        and sum(sizes) >= _KEYS_FROM
-        and max(out_a.itemsize, out_b.itemsize) <= 8
-        and permutes_fast()
-    ):
+    if width == np.int32 and permutes(a, b):
         stored = merge_by_keys(a, b, union, outputs)
     else:
         stored = (_union if union else _intersection)(moving(a), moving(b), *outputs)

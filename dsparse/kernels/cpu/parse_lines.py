@@ -24,6 +24,7 @@ from dsparse.kernels.cpu.parse_numbers import (
     is_line_end,
     line_ends,
     next_line,
+    plain_bytes,
     read_index,
     read_number,
     read_rare_number,
@@ -31,7 +32,7 @@ from dsparse.kernels.cpu.parse_numbers import (
     u64,
     word,
 )
-from dsparse.kernels.cpu.simd import bit_count, lowest_bit
+from dsparse.kernels.cpu.simd import bit_count, lowest_bit, read_ahead
 
 #: Faults beside those of numbers.
 BAD_ROW, BAD_COLUMN, TOO_FEW, TOO_MANY, BAD_PAIR, BAD_LABEL, OPEN_QUOTE = range(64, 71)
@@ -255,6 +256,7 @@ def split_fields(
                 if not (_separates(byte(at), separator) or (separator == SPACE and at > last + 1)):
                     return OPEN_QUOTE, first - 1 - start, 0
             else:
+                last = at = at + plain_bytes(at, separator)
                 while not _separates(byte(at), separator):
                     last = last if is_blank(byte(at)) else at + 1
                     at += 1
@@ -286,15 +288,19 @@ def read_fields(
     A fault comes with the field's number, not its offset. Also returns the numbers' flags.
     """
     start, seen = _bounds(text)[0], 0
-    for k in range(len(out)):
+    for k in range(unsigned(len(out))):
+        read_ahead(text, firsts[k])
         for place in range(firsts[k], lasts[k] if point != POINT else 0):
             if text[place] == POINT:
-                return NOT_NUMBER, k, 0
+                return NOT_NUMBER, i64(k), 0
             text[place] = POINT if text[place] == point else text[place]
+        stop, out[k] = digits(start + firsts[k], u64(0))
+        if stop == start + lasts[k] and 0 < lasts[k] - firsts[k] < 19 and out[k] < highest:
+            continue
         stop, out[k], flags = read_rare_number(start + firsts[k], lowest, highest)
         seen |= flags | NOT_NUMBER * (stop != start + lasts[k])
         if seen & UNUSABLE:
-            return seen & UNUSABLE, k, 0
+            return seen & UNUSABLE, i64(k), 0
     return 0, 0, seen
 
 

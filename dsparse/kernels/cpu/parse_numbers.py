@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from dsparse.kernels.cpu.simd import lowest_bit
+from dsparse.kernels.cpu.simd import _repeat, lowest_bit
 
 PADDING = 128
 TAB, LF, CR, SPACE, PLUS, MINUS, POINT, ZERO = b"\t\n\r +-.0"
@@ -79,6 +79,22 @@ def line_ends(typing: Any, address: Any) -> Any:
         return builder.bitcast(builder.or_(*hits), _I64)
 
     return types.uint64(types.int64), generate
+
+
+@intrinsic
+def plain_bytes(typing: Any, address: Any, separator: Any) -> Any:
+    """How many of the next 32 bytes come before a separator, a blank or a control character."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_I8, 32)
+        text = _load(builder, args[0], vector)
+        marks = _repeat(builder, builder.trunc(args[1], _I8), vector.count)
+        low = builder.icmp_unsigned("<=", text, vector([SPACE] * vector.count))
+        stops = builder.or_(low, builder.icmp_unsigned("==", text, marks))
+        stops = builder.bitcast(stops, ir.IntType(vector.count))
+        return builder.zext(builder.cttz(stops, ir.IntType(1)(0)), _I64)
+
+    return types.int64(types.int64, types.int64), generate
 
 
 @intrinsic

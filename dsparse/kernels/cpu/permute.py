@@ -8,10 +8,12 @@ from numba.core import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+from dsparse.blocks import Block
 from dsparse.kernels.cpu.simd import _I1, _I32, _I64, VECTOR_BYTES, _address, _call, _suffix
 
 #: The lanes of a vector of ``uint32``.
 GROUP = 16
+_PERMUTED_FROM = 1 << 14
 
 
 @cache
@@ -19,6 +21,15 @@ def permutes_fast() -> bool:
     """Whether kernels are compiled for AVX-512, which packs and spreads lanes in one step."""
     _, _, features = cpu_target.target_context.codegen().magic_tuple()
     return "+avx512f" in features.split(",")
+
+
+def permutes(*blocks: Block) -> bool:
+    """Whether these blocks fit the kernels that permute lanes, and are worth compiling one."""
+    return (
+        sum(len(block.data) for block in blocks) >= _PERMUTED_FROM
+        and all(block.indices.itemsize == 4 and block.data.itemsize <= 8 for block in blocks)
+        and permutes_fast()
+    )
 
 
 def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:

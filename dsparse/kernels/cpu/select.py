@@ -1,17 +1,11 @@
-"""Kernels that keep some of a block's rows, columns or entries."""
-
-from collections.abc import Callable
-from typing import Any
+"""Kernels that copy some of a block's rows."""
 
 import numpy as np
 
 from dsparse.blocks import Block, Buffer, index_dtype, make_csr
-from dsparse.kernels.cpu.jit import bits, inline, kernel, moving, signed, unsigned
+from dsparse.kernels.cpu.jit import bits, inline, kernel, signed, unsigned
 from dsparse.kernels.cpu.memory import scratch
-from dsparse.kernels.cpu.simd import lanes, load, prefetch, read_ahead, step_if, store
-
-#: In a row this long, finding a window's ends costs less than reading every entry.
-_SEARCHED_FROM = 256
+from dsparse.kernels.cpu.simd import lanes, load, prefetch, read_ahead, store
 
 
 @inline
@@ -62,6 +56,8 @@ def _append_rows(
                 prefetch(data, ahead * words + line)
         start, at = signed(indptr[rows[i]]), cursors[places[i]]
         count = signed(indptr[rows[i] + unsigned(1)]) - start
+        read_ahead(out_indices, at)
+        read_ahead(out_data, at * words)
         _copy(indices, start, out_indices, at, count)
         _copy(data, start * words, out_data, at * words, count * words)
         cursors[places[i]] = at + count
@@ -101,105 +97,3 @@ def take_rows(block: Block, rows: Buffer) -> Block:
     )
     append_rows(block, rows, out, offsets, np.arange(len(rows)))
     return out
-
-
-def _filtered(fill: Callable[..., int], block: Block, ncols: int, *args: Any) -> Block:
-    # One spare element, because kernels write each entry before they know whether to keep it.
-    room = len(block.data) + 1
-    data, indices = scratch(room, block.dtype), scratch(room, block.indices.dtype)
-    indptr = np.zeros_like(block.indptr)
-    stored = fill(*moving(block), *args, bits(indptr), bits(indices), bits(data))
-    return make_csr(data[:stored], indices[:stored], indptr, ncols)
-
-
-@kernel
-def _compress(
-    indptr: Buffer,
-    indices: Buffer,
-    data: Buffer,
-    keep: Buffer,
-    out_indptr: Buffer,
-    out_indices: Buffer,
-    out_data: Buffer,
-) -> int:
-    stored = unsigned(0)
-    for row in range(len(indptr) - 1):
-        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
-            out_indices[stored], out_data[stored] = indices[k], data[k]
-            stored += step_if(keep[k] != 0)
-        out_indptr[row + 1] = stored
-    return stored
-
-
-def compress(block: Block, keep: Buffer) -> Block:
-    """The entries where a mask is true."""
-    return _filtered(_compress, block, block.shape[1], bits(keep))
-
-
-@kernel
-def _remap(
-    indptr: Buffer,
-    indices: Buffer,
-    data: Buffer,
-    table: Buffer,
-    out_indptr: Buffer,
-    out_indices: Buffer,
-    out_data: Buffer,
-) -> int:
-    stored = unsigned(0)
-    for row in range(len(indptr) - 1):
-        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
-            column = table[indices[k]]
-            out_indices[stored], out_data[stored] = column, data[k]
-            stored += step_if(column >= 0)
-        out_indptr[row + 1] = stored
-    return stored
-
-
-def remap_columns(block: Block, table: Buffer, ncols: int) -> Block:
-    """Column ``j`` becomes ``table[j]``, or is dropped where that is negative."""
-    return _filtered(_remap, block, ncols, table)
-
-
-@inline
-def _first_from(indices: Buffer, start: int, stop: int, column: int) -> int:
-    while start < stop:
-        middle = (start + stop) >> 1
-        below = signed(step_if(signed(indices[unsigned(middle)]) < column))
-        start, stop = start + (middle + 1 - start) * below, middle + (stop - middle) * below
-    return start
-
-
-@kernel
-def _window(
-    indptr: Buffer,
-    indices: Buffer,
-    data: Buffer,
-    start: int,
-    width: int,
-    out_indptr: Buffer,
-    out_indices: Buffer,
-    out_data: Buffer,
-) -> int:
-    stored = unsigned(0)
-    for row in range(len(indptr) - 1):
-        first, last = signed(indptr[row]), signed(indptr[row + 1])
-        read_ahead(indices, first)
-        if last - first > _SEARCHED_FROM:
-            first = _first_from(indices, first, last, start)
-            last = _first_from(indices, first, last, start + width)
-        elif first < last and (
-            signed(indices[last - 1]) < start or signed(indices[first]) - start >= width
-        ):
-            last = first
-        for k in range(unsigned(first), unsigned(last)):
-            column = unsigned(indices[k]) - unsigned(start)
-            out_indices[stored], out_data[stored] = column, data[k]
-            stored += step_if(column < unsigned(width))
-        out_indptr[row + 1] = stored
-    return stored
-
-
-def column_window(block: Block, start: int, stop: int) -> Block:
-    """``block[:, start:stop]``."""
-    return _filtered(_window, block, stop - start, start, stop - start)

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from numba.core import types
+from numba.extending import overload
+
 from dsparse.blocks import Buffer
 from dsparse.kernels.cpu.jit import inline, kernel, signed, unsigned
 from dsparse.kernels.cpu.simd import lanes, pick, read_ahead, splat, store
@@ -33,23 +36,24 @@ def _repeat(value: Any, start: int, stop: int, staged: Buffer) -> None:
             break
 
 
-@kernel
-def by_row(vector: Buffer, indptr: Buffer, row: int, run: range, staged: Buffer) -> int:
-    """From the row of the run's first entry, or an empty one before it, to that of the next run."""
-    at, length = 0, run.stop - run.start
-    while at < length:
-        end = signed(indptr[unsigned(row + 1)]) - run.start
-        _repeat(vector[unsigned(row)], at, min(end, length), staged)
-        at, row = end, row + (end <= length)
-    return row
+def _of_row(values, row):  # type: ignore[no-untyped-def]  # Numba compares annotations too
+    return values[unsigned(row)]
+
+
+@overload(_of_row, jit_options={"_nrt": False, "forceinline": True})
+def _by_type(values, row):  # type: ignore[no-untyped-def]
+    return _of_row if isinstance(values, types.Array) else lambda values, row: values + row
 
 
 @kernel
-def row_numbers(first: int, indptr: Buffer, row: int, run: range, staged: Buffer) -> int:
-    """As ``by_row``, for the numbers from ``first`` on."""
+def by_row(values: Any, indptr: Buffer, row: int, run: range, staged: Buffer) -> int:
+    """From the row of the run's first entry, or an empty one before it, to that of the next run.
+
+    ``values`` has one for each row, or is the first of consecutive numbers.
+    """
     at, length = 0, run.stop - run.start
     while at < length:
         end = signed(indptr[unsigned(row + 1)]) - run.start
-        _repeat(first + row, at, min(end, length), staged)
+        _repeat(_of_row(values, row), at, min(end, length), staged)
         at, row = end, row + (end <= length)
     return row

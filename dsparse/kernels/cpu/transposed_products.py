@@ -107,13 +107,13 @@ class TransposedProduct:
     """The running sum of ``tile.T @ x`` over tiles."""
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self._shape = shape
+        self._shape, self._filled = shape, False
         if shape[1:] in ((), (1,)) or dtype.kind == "c":
             self._sums = zeros(shape, accumulator(dtype))
         else:
             # A load waits for any earlier store within a vector of it, even to another row.
             padded = shape[1] + -shape[1] % (VECTOR_BYTES // dtype.itemsize)
-            pads = shape[0] * padded * dtype.itemsize <= _PADDED_BYTES
+            pads = padded <= 2 * shape[1] or shape[0] * padded * dtype.itemsize <= _PADDED_BYTES
             self._sums = zeros((shape[0], padded) if pads else shape, dtype)
         # Only the columns that fill up get a float64 row, and the rest are never touched.
         long = shape[0] if self._sums.dtype == np.float32 else 0
@@ -123,10 +123,11 @@ class TransposedProduct:
 
     def add(self, block: Block, x: Buffer) -> None:
         sums, arguments = self._sums, (*structure(block), block.data)
-        if x.shape[1:] in ((), (1,)):
+        self._filled |= bool(len(block.data))
+        if x.dtype.kind == "c":
+            _add_complex_rows(*arguments, *[m if m.ndim > 1 else m[:, None] for m in (x, sums)])
+        elif x.shape[1:] in ((), (1,)):
             add_transposed_times_vector(block, x.reshape(-1), sums.reshape(-1))
-        elif x.dtype.kind == "c":
-            _add_complex_rows(*arguments, x, sums)
         elif x.dtype == np.float32:
             state = (self._terms, self._full, self._slots, self._wide), self._used
             self._used = _add_float32_rows(*arguments, x.reshape(-1), x.shape[1], sums, *state)
@@ -135,6 +136,8 @@ class TransposedProduct:
 
     def result(self) -> Buffer:
         sums = self._sums
+        if not self._filled:  # pages that are never written cost nothing
+            return np.zeros(self._shape, sums.dtype)
         if sums.shape != self._shape:
             sums = np.ascontiguousarray(sums[:, : self._shape[1]])
         if self._used:

@@ -97,15 +97,6 @@ def times_vector(block: Block, x: Buffer, out: Buffer) -> None:
 
 
 @kernel
-def _add_complex_columns(
-    indptr: Buffer, indices: Buffer, data: Buffer, x: Buffer, sums: Buffer
-) -> None:
-    for row in range(len(x)):
-        for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
-            sums[indices[k]] += data[k] * x[row]
-
-
-@kernel
 def _add_columns(
     indptr: Buffer,
     indices: Buffer,
@@ -129,8 +120,6 @@ def _add_columns(
 
 
 def add_transposed_times_vector(block: Block, x: Buffer, sums: Buffer) -> None:
-    arguments = *structure(block), block.data, x
-    if x.dtype.kind == "c":
-        _add_complex_columns(*arguments, sums)
-    else:
-        _add_columns(*arguments, sums.nbytes > _CACHED_BYTES, scratch(ROOM, x.dtype), sums)
+    """For real values."""
+    ahead = sums.nbytes > _CACHED_BYTES
+    _add_columns(*structure(block), block.data, x, ahead, scratch(ROOM, x.dtype), sums)

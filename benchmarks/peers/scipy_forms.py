@@ -32,6 +32,16 @@ def stored(a, axis):
     return np.bincount(a.indices, minlength=a.shape[1 - axis])
 
 
+def first_largest(a):
+    """``argmax(axis=1)`` for positive values. SciPy's own loops over the rows in Python."""
+    a, places = a.tocsr(), np.zeros(a.shape[0], np.int64)
+    filled = np.flatnonzero(lengths := np.diff(a.indptr))
+    starts = a.indptr[filled]
+    largest = np.flatnonzero(a.data == np.maximum.reduceat(a.data, starts).repeat(lengths[filled]))
+    places[filled] = a.indices[largest[largest.searchsorted(starts)]]
+    return places
+
+
 def kept_rows(a, mask):
     if a.format == "csc":
         return (a.T @ sp.diags_array(mask.astype(a.dtype), dtype=a.dtype)).T.sorted_indices()

@@ -31,16 +31,22 @@ def _to_best(record):
     return min(record["peers"].values()) / record["seconds"]
 
 
+def _is_clear_loss(record):
+    """Behind SciPy by more than noise and Dask's fixed cost explain."""
+    return _to_scipy(record) < 0.8 and record["seconds"] - record["peers"]["SciPy"] > 0.003
+
+
 def _summary(group):
     return [
         median(r["seconds"] for r in group) * 1e3,
         geometric_mean(map(_to_scipy, group)),
         geometric_mean(map(_to_best, group)),
         round(100 * sum(_to_scipy(r) < 1 for r in group) / len(group)),
+        round(100 * sum(map(_is_clear_loss, group)) / len(group)),
     ]
 
 
-_SUMMARY = ["median ms", "to SciPy", "to the fastest peer", "% slower than SciPy"]
+_SUMMARY = ["median ms", "to SciPy", "to the fastest peer", "% slower than SciPy", "% clearly"]
 
 
 def _by_size(records):
@@ -89,16 +95,27 @@ def _by_operation(largest, growth):
                 *_summary(group)[:3],
                 max(winners, key=winners.count),
                 f"{_to_scipy(worst):.2f} ({worst['input']})",
+                sum(map(_is_clear_loss, group)),
                 median(map(_passes, group)),
                 max(growth.get(operation, [math.nan])),
                 round(max(0, *[r["megabytes"] - r["result"] / 2**20 for r in group])),
             ]
         )
-    more = ["mostly", "worst to SciPy", "passes", "worst growth", "most MB beyond the result"]
+    more = [
+        "mostly",
+        "worst to SciPy",
+        "clear losses",
+        "passes",
+        "worst growth",
+        "most MB beyond the result",
+    ]
     return _table(["operation", *_SUMMARY[:3], *more], sorted(rows, key=lambda row: row[2]))
 
 
 def report(records):
+    """Of a measurement that was made twice, the later one counts."""
+    repeats = _grouped(records, "operation", "input", "size", "workers")
+    records = [group[-1] for group in repeats.values()]
     threads = [r for r in records if not r["workers"]] or records
     _, largest = max(_grouped(threads, "size").items())
     speeds = [r["bandwidth"] / 1e9 for r in largest if r["bandwidth"]]

@@ -13,17 +13,17 @@ from measure import median_seconds
 from peers import ours
 
 import dsparse as ds
+from dsparse.kernels.cpu.staging import ROOM, RUN, by_column
 
 ENTRIES = 25_000_000
 
 
 @numba.njit(nogil=True)
 def _fetch(vector, indices):
-    bits = np.uint32(0)
-    for k in range(0, len(indices) - 3, 4):
-        first, second = vector[indices[k]], vector[indices[k + 1]]
-        bits ^= first ^ second ^ vector[indices[k + 2]] ^ vector[indices[k + 3]]
-    return bits
+    staged = np.empty(ROOM, vector.dtype)
+    for start in range(0, len(indices), RUN):
+        by_column(vector, indices, indices, range(start, min(start + RUN, len(indices))), staged)
+    return staged
 
 
 def _after_a_rest():

@@ -7,6 +7,7 @@ answer has matched dsparse's position by position.
 import argparse
 import importlib.util
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -40,6 +41,30 @@ def _measure(name, folder, jobs, workers=0):
     print(f"running {name}", file=sys.stderr)
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+
+
+def _race(names, folder, jobs, options):
+    """A shared machine's speed drifts, so dsparse and the peers near the best take turns."""
+    turns = {}
+    for turn in range(options.rounds):
+        for name in (REFERENCE, *names):
+            own = [job for job in jobs if not turn or _is_close(name, turns.get(job.key, {}))]
+            workers = options.workers if name == REFERENCE else 0
+            for record in _measure(name, folder, own, workers) if own else ():
+                turns.setdefault(record["job"], {}).setdefault(name, []).append(record)
+    return [_middle(records) for by_name in turns.values() for records in by_name.values()]
+
+
+def _middle(records):
+    wrong = [record for record in records if record.get("differs")]
+    return (wrong or sorted(records, key=lambda r: r["seconds"])[(len(records) - 1) // 2 :])[0]
+
+
+def _is_close(name, by_name):
+    times = {
+        n: _middle(own).get("seconds", math.inf) for n, own in by_name.items() if n != REFERENCE
+    }
+    return name == REFERENCE or (name in times and times[name] < 2 * min(times.values()))
 
 
 def _ms(record):
@@ -91,6 +116,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=0, help="run dsparse on a local cluster")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--rounds", type=int, default=1, help="give the median of so many turns")
     parser.add_argument("--json", type=Path, help="also write every measurement here")
     options = parser.parse_args()
     jobs = [
@@ -111,10 +137,8 @@ def main():
                 inputs.save(arrays, folder / data)
         if os.name == "posix":
             os.sync()  # or the first contender shares the cores with writing the inputs
-        records = _measure(REFERENCE, folder, jobs, options.workers)
-        for name in options.peers:
-            if importlib.util.find_spec(PEERS[name][1]):
-                records += _measure(name, folder, jobs)
+        installed = [name for name in options.peers if importlib.util.find_spec(PEERS[name][1])]
+        records = _race(installed, folder, jobs, options)
     print(table(jobs, records))
     if options.json:
         options.json.write_text(json.dumps(records, indent=1))

@@ -119,10 +119,11 @@ class Collection(DaskMethodsMixin):
 
     def compute(self, **kwargs: Any) -> Any:
         """The whole array in memory, in buffers of its own. The options are Dask's."""
-        if kwargs or not runs_here():
+        if kwargs or self.device != "cpu":
             return super().compute(**kwargs)
-        if gathering.can_gather(self._node):
+        if gathering.can_gather(self._node) and runs_here():
             return _as_result(gathering.gather(self._node), self._transposed)
+        # Dask would join the blocks on one worker, which would have to hold them all twice.
         return _gathered(compute_blocks(self._node), self._transposed)
 
     def persist(self, **kwargs: Any) -> Any:

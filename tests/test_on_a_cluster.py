@@ -3,6 +3,7 @@
 import copy
 import logging
 import pickle
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -77,3 +78,13 @@ def test_a_solver_keeps_its_vectors_on_the_workers(client):
 def test_automatic_blocks_reach_every_thread(client):
     threads = sum(client.nthreads().values())
     assert ds.random((100_000, 1000 * threads), 0.005).npartitions >= threads
+
+
+def test_the_same_array_is_computed_again_and_again(client, caplog):
+    x = sample((9, 6))
+    lazy = ds.asarray(x, device="cpu", chunks=3).persist() * 2
+    logger = logging.getLogger("distributed.client")  # its records do not reach the root's handlers
+    with patch.object(logger, "handlers", [caplog.handler]):
+        for _ in range(30):
+            np.testing.assert_array_equal(lazy.compute().toarray(), 2 * x)
+    assert "Couldn't gather" not in caplog.text

@@ -1,5 +1,6 @@
 """From nodes to Dask tasks."""
 
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -10,8 +11,8 @@ from dask.task_spec import List, TaskRef
 from dsparse.blocks import Block
 from dsparse.expr.fusion import Plan
 from dsparse.expr.nodes import Blockwise, Groups, Node, NodeArgument, Regroup, Shuffle, Source
-from dsparse.graph.operands import Argument, Feed
-from dsparse.graph.partition import Chunks
+from dsparse.graph.operands import Argument, Feed, PerBlock
+from dsparse.graph.partition import Chunks, current_client
 from dsparse.graph.running import run
 from dsparse.graph.shuffle import shuffle_tasks
 from dsparse.graph.tasks import BlockTask, Key, Layer, add_layer, by_key
@@ -47,6 +48,10 @@ def lower_sink(
 
 def compute_blocks(node: Node) -> list[Any]:
     """Run a node's tasks now, on the current scheduler, and return their results."""
+    if current_client() is not None:
+        # A scheduler that is still forgetting an equal request can lose its keys, and logs errors.
+        blocks = PerBlock(*feed(node, node.chunks), token=uuid.uuid4().hex)
+        node = Blockwise("fetch", node.layout, (blocks,), same)
     return run(lower(node).graph, node.keys())
 
 

@@ -9,12 +9,11 @@ import dask.array as da
 import numpy as np
 
 from dsparse.array import creation, diagonals, joining, products
-from dsparse.array.arguments import as_dense, broadcast_shapes
+from dsparse.array.arguments import broadcast_shapes
 from dsparse.array.base import Collection
 from dsparse.array.classes import SparseArray
 from dsparse.array.construction import asarray
 from dsparse.array.elementwise import as_operand
-from dsparse.blocks import Buffer, namespace
 from dsparse.expr.points import crossed_rows
 from dsparse.graph.operands import as_dask_array
 
@@ -104,22 +103,10 @@ def multiply(A: Any, d: Any, g: Any) -> tuple[SparseArray, da.Array]:
     return a.pattern() * g * d, _summed_to(a * g, np.shape(d))
 
 
-def _through_divisor(sums: Buffer, d: Buffer) -> Buffer:
-    """A divisor that meets no entry has no gradient, even if it is zero."""
-    xp = namespace(sums)
-    with np.errstate(all="ignore"):
-        result = xp.asarray(-sums / d / d, sums.dtype)
-    xp.copyto(result, sums, where=sums == 0)
-    return result
-
-
 def divide(A: Any, d: Any, g: Any) -> tuple[SparseArray, da.Array]:
     """The gradients of ``A / d``: a sparse one for ``A``, and a dense one in the shape of ``d``."""
     a, d, g = _scaling_inputs(A, d, g)
-    scaled = a.pattern() * g / d
-    sums = _summed_to(a.astype(scaled.dtype) * g, np.shape(d))
-    divisors = as_dask_array(as_dense(d), sums.chunks, a.device)
-    return scaled, da.map_blocks(_through_divisor, sums, divisors, meta=sums._meta)
+    return a.pattern() * g / d, _summed_to(-(a / d / d * g), np.shape(d))
 
 
 def matmul(A: Any, W: Any, g: Any) -> tuple[SparseArray, SparseArray]:

@@ -157,6 +157,12 @@ def test_a_zero_divisor_that_meets_no_entry_has_no_gradient():
     check(ds.grad.divide(a, np.array([0.0, 2.0, 0.0]), 3.0)[1], np.array([0, -6, -np.inf]))
 
 
+@pytest.mark.parametrize("size", [1e-25, 1e25])
+def test_a_divisors_gradient_survives_a_product_out_of_range(size):
+    x = np.full((2, 1), size, "f4")
+    check(ds.grad.divide(ds.asarray(x), x[0], x[0, 0])[1], np.array([-2], "f4"))
+
+
 @pytest.mark.parametrize("scale", [1e-14, 1, 1e14])
 def test_lanczos_in_float32_at_any_scale(scale):
     x = (np.random.default_rng(0).standard_normal((300, 200)) * scale).astype("f4")

@@ -41,6 +41,8 @@ SHAPES = {
 }
 #: A peer that took this many times as long as the best, and this long, is spared larger inputs.
 _HOPELESS_RATIO, _HOPELESS_SECONDS = 10, 0.02
+#: A peer within this many times the best has its answer checked, and runs again.
+_CLOSE_RATIO = 3
 #: If SciPy is far behind, and takes longer than this, it gets no second run.
 _SLOW_SECONDS = 0.1
 #: Below this size a peer first has a run that is not timed, in which it may compile.
@@ -92,12 +94,12 @@ def _race(operation, ours, scipy_alone, peers):
         if ours.names["size"] < _COMPILING_ENTRIES:
             peer.run(operation)
         result, first = _timed(peer, operation)
-        if first > 2 * min(chain(*times.values())) or matches(peer.answer(result)):
+        if first >= _CLOSE_RATIO * min(chain(*times.values())) or matches(peer.answer(result)):
             times[peer] = [first]
         del result
     times[ours].append(_timed(ours, operation)[1])
     best = min(chain(*times.values()))
-    close = [c for c, own in times.items() if c is ours or own[0] < 3 * best]
+    close = [c for c, own in times.items() if c is ours or own[0] < _CLOSE_RATIO * best]
     close += [scipy_alone] * (scipy_alone not in close and times[scipy_alone][0] < _SLOW_SECONDS)
 
     def take_turns(rounds):

@@ -45,8 +45,10 @@ def clear(
     if not isinstance(block, RowSparse):
         hit = backend(block.data).expand(hit, block)
         if not isinstance(columns, range) and columns.dtype == bool:
-            return keep_entries(block, ~(hit & backend(block.data).gather(columns, block)))
-        return keep_entries(block, ~(hit & places_in(columns, block.indices)[0]))
+            hit &= backend(block.data).gather(columns, block)
+        else:
+            hit &= places_in(columns, block.indices)[0]
+        return keep_entries(block, ~hit)
     data = block.data.copy()
     data[xp.flatnonzero(hit)[:, None], as_ids(columns, xp)] = 0
     return with_data(block, data)

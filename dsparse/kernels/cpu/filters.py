@@ -35,9 +35,12 @@ def _filter(block: Buffers, keep: Buffer, table: Buffer, window: Window, out: Bu
     for row in range(len(indptr) - 1):
         first, last = signed(indptr[row]), signed(indptr[row + 1])
         read_ahead(indices, first)
-        if last - first > _SEARCHED_FROM and len(table) == len(keep) == 0:
-            first = _first_from(indices, first, last, window[0])
-            last = _first_from(indices, first, last, window[1])
+        if first < last and len(table) == len(keep) == 0:
+            if last - first > _SEARCHED_FROM:
+                first = _first_from(indices, first, last, window[0])
+                last = _first_from(indices, first, last, window[1])
+            elif signed(indices[last - 1]) < window[0] or signed(indices[first]) >= window[1]:
+                last = first
         for k in range(unsigned(first), unsigned(last)):
             column = unsigned(table[indices[k]] if len(table) else indices[k])
             column -= unsigned(window[0])
